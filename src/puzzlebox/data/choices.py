@@ -1,0 +1,172 @@
+"""The options, the choice on each row, and which options were on offer."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from puzzlebox.data.cells import (
+    BLANKS,
+    NUMBER,
+    Labels,
+    label_key,
+    labels,
+    listed,
+    natural_key,
+    option,
+    refuse_cells,
+    tidy,
+)
+from puzzlebox.data.settings import Settings
+from puzzlebox.errors import DataError
+
+MAX_OPTIONS = 1_000
+MAX_STATES = 100_000
+MAX_CELLS = 500_000_000  # rows x options
+FIRST_STATE = "start"
+
+
+@dataclass(frozen=True)
+class Offers:
+    """The `available` column: each row's index into the distinct offered sets, or -1 where all were offered."""
+
+    codes: NDArray[np.int32]
+    sets: tuple[tuple[str, ...], ...]
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Every option that is ever offered, by key."""
+        return {label_key(name): name for names in self.sets for name in names}
+
+
+def read_offers(table: pd.DataFrame) -> Offers | None:
+    """The offered sets, if the table has them."""
+    if "available" not in table:
+        return None
+    cells = labels(table["available"], identifier=True)
+    return Offers(cells.codes, tuple(tuple(tidy(name) for name in cell.split("|") if name) for cell in cells.names))
+
+
+def read_choices(table: pd.DataFrame, settings: Settings, offers: Offers | None) -> Labels:
+    """Each row's choice among the labels that occur or are offered; -1 on a miss."""
+    column = table["choice"]
+    _refuse_measurements(column, settings, offers)
+    declared = {label_key(name) for name in settings.options} | set(offers.names if offers else ())
+    missed = {label_key(name) for name in settings.missed}
+    found = labels(column, blanks=BLANKS - declared - missed - {"-"})
+    if "-" not in declared | missed and "+" not in found.names:
+        found = found.recoded(name for name in found.names if name != "-")
+    several = found.among({key for key in found.keys if re.fullmatch(r"\[.*,.*\]", key)} - declared - missed)
+    refuse_cells(table, "choice", several, "holds several responses. Keep the one that counted")
+
+    names = dict(zip(found.keys, found.names, strict=True))
+    extra = [*(offers.names.values() if offers else ()), *([settings.empty_choice] if settings.empty_choice else [])]
+    if isinstance(column.dtype, pd.CategoricalDtype):  # a simulation names its options even if one is never chosen
+        named = [tidy(name) for name in column.cat.categories]
+        named = [name for name in named if label_key(name) in names or describes_option(table, name)]
+        if len(named) > len(names):
+            names = {label_key(name): name for name in named}
+    if unseen := {label_key(name): name for name in extra if label_key(name) not in names}:
+        names = dict(sorted((names | unseen).items(), key=lambda item: natural_key(item[1])))
+    if offers and len(offers.sets) == 1:
+        names = {key: names[key] for key in offers.names} | names
+    choices = found.recoded(name for key, name in names.items() if key not in missed)
+    if settings.empty_choice:
+        choices.codes[found.codes < 0] = (
+            Labels(np.zeros(1, np.int32), (settings.empty_choice,)).recoded(choices.names).codes[0]
+        )
+    if not (choices.codes >= 0).any():
+        raise DataError("Every choice is empty or missed. Name the column of choices: --column choice=NAME")
+    return choices
+
+
+def describes_option(table: pd.DataFrame, name: str) -> bool:
+    """Whether the table has a column about this option, which shows that it is one."""
+    return any(f"{prefix}_{name}" in table for prefix in ("p", "reward", "mean"))
+
+
+def keep_options(table: pd.DataFrame, choices: Labels, options: tuple[str, ...], suspects: list[str]) -> Labels:
+    """The choices among the options that the user listed. Any other label must look like a miss code."""
+    keys = [label_key(name) for name in options]
+    others = set(choices.keys) - set(keys)
+    if set(keys) <= set(choices.keys):  # otherwise one of the two may be a misspelling
+        others -= {label_key(name) for name in suspects}
+    stray = choices.among(others)
+    advice = f"Add it to --options, or add {option('missed', choices.names[choices.codes[stray.argmax()]])}"
+    refuse_cells(table, "choice", stray, f"is not among the options {listed(options)}. {advice}")
+    return choices.recoded(options)
+
+
+def read_states(table: pd.DataFrame, step: NDArray[np.int32], teaches: NDArray[np.bool_]) -> Labels:
+    """Each row's state, or -1 where a miss left it unknown. States that begin episodes come first."""
+    if "state" not in table:
+        names = tuple(f"step{number + 1}" for number in range(step.max() + 1)) if step.any() else ("",)
+        return Labels(step, names)
+    if table["state"].nunique() > MAX_STATES:
+        raise DataError(f"The state column has over {MAX_STATES:,} values. Name another: --column state=NAME")
+    states = labels(table["state"], blanks=BLANKS - {"none", "-"})
+    if step.any() and (states.codes[step == 0] < 0).all():
+        states = Labels(np.where(step == 0, 0, states.codes + (states.codes >= 0)), (FIRST_STATE, *states.names))
+    refuse_cells(table, "state", teaches & (states.codes < 0), "names no state. Fill it in, or add --column state=none")
+
+    # A miss code may stand in the state column too, on the rows that the miss voids.
+    real = np.bincount(states.codes[teaches], minlength=len(states.names)) > 0
+    earliest = np.zeros(len(states.names), np.int32)
+    if step.any() and not isinstance(table["state"].dtype, pd.CategoricalDtype):
+        earliest[real] = pd.Series(step[teaches]).groupby(states.codes[teaches]).min()
+    names = tuple(states.names[code] for code in np.argsort(earliest, kind="stable") if real[code])
+    return states.recoded(names or (FIRST_STATE,))
+
+
+def offered(table: pd.DataFrame, offers: Offers, choices: Labels) -> NDArray[np.bool_] | None:
+    """Rows x options, from the `available` column; None if everything is always offered."""
+    sets = [{label_key(name) for name in names} for names in offers.sets]
+    keys = choices.keys
+    masks = np.array([[key in names for key in keys] for names in sets] + [[True] * len(keys)])
+    absent = (choices.codes >= 0) & ~masks[offers.codes, choices.codes]
+    advice = "Write the offered options like a|c, or add --column available=none"
+    refuse_cells(table, "available", absent, f"does not include the choice on that row. {advice}")
+    masks[~masks.any(axis=1)] = True
+    return None if masks.all() else masks[offers.codes]
+
+
+def offered_by_state(choices: Labels, states: Labels, multi_step: bool) -> NDArray[np.bool_] | None:
+    """States x options, where the choices show that states have options of their own, as pairs of symbols do."""
+    if len(choices.names) < 3 or len(states.names) < 2:
+        return None
+    known = (choices.codes >= 0) & (states.codes >= 0)
+    seen = np.zeros((len(states.names), len(choices.names)), bool)
+    seen[states.codes[known], choices.codes[known]] = True
+    if not seen.any(axis=0).all():
+        return None
+    if (seen.sum(axis=1) == 2).all() and np.bincount(states.codes[known]).min() >= 10 and len(choices.names) > 3:
+        return seen
+    # States that share one option are taken to share all, since a poor option may go untried in some.
+    group = np.arange(len(choices.names))
+    for row in np.unique(seen, axis=0):
+        group[np.isin(group, group[row])] = group[row.argmax()]
+    masks = group[seen.argmax(axis=1)][:, None] == group
+    return None if masks.all() or not (multi_step or (masks.sum(axis=1) > 1).all()) else masks
+
+
+def _refuse_measurements(column: pd.Series, settings: Settings, offers: Offers | None) -> None:
+    values = column.head(100_000).unique()
+    if len(values) > 20 or len(column) > 1_000_000:
+        values = column.unique()
+    count = max(len(values), len(settings.options), len(offers.names) if offers else 0)
+    measured = count > MAX_OPTIONS
+    if 20 < count <= MAX_OPTIONS and not (settings.options or offers):
+        sizes = [float(key) for key in map(label_key, values) if re.fullmatch(NUMBER, key)]
+        measured = len(sizes) > 20 and (np.median(sizes) > 2 * count or not all(size.is_integer() for size in sizes))
+    if measured:
+        limit = (
+            f"The limit is {MAX_OPTIONS:,} options." if count > MAX_OPTIONS else "If they are, list them in --options."
+        )
+        raise DataError(
+            f"The choice column has {count:,} different values ({listed(values[:4])}...), which look like measurements "
+            f"such as reaction times rather than options. {limit} To read another column: --column choice=NAME"
+        )
+    if count * len(column) > MAX_CELLS:
+        raise DataError(f"Rows times options exceeds the limit of {MAX_CELLS:,}. Read fewer subjects at a time.")

@@ -1,0 +1,55 @@
+"""`convert`: any readable input as a clean table, and a lab's choices as a mapping file."""
+
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from puzzlebox.data.cells import natural_key
+from puzzlebox.data.reading import Source, read
+from puzzlebox.data.settings import PathLike, ReadOptions, mapping_text, settle
+from puzzlebox.data.sources import find_files
+from puzzlebox.data.trials import Trials
+from puzzlebox.data.writing import replacing, write_table
+from puzzlebox.errors import DataError
+
+
+def convert(
+    source: Source,
+    output: PathLike | None = None,
+    *,
+    save_mapping: PathLike | None = None,
+    **read_options: Unpack[ReadOptions],
+) -> pd.DataFrame:
+    """The data as a sorted table with standard columns, which reads back with no options.
+
+    It is written to `output`, if given. `save_mapping` records the reading options in a TOML file for `mapping`.
+    """
+    data = read(source, **read_options)
+    if isinstance(source, str | Path | list | tuple):
+        inputs = {path.resolve() for path in find_files(source)}
+        for path in (output, save_mapping):
+            if path is not None and Path(path).resolve() in inputs:
+                raise DataError(f"Writing {path} would overwrite one of the files being read. Choose another name.")
+    table = (_self_contained(data) if isinstance(data, Trials) else data.table).reset_index(drop=True)
+    mapping = save_mapping and mapping_text(settle(read_options), Path(save_mapping).parent)
+    if output is not None:
+        write_table(table, output)
+    if save_mapping and mapping:
+        with replacing(Path(save_mapping)) as temporary:
+            temporary.write_text(mapping, encoding="utf-8")
+    return table
+
+
+def _self_contained(trials: Trials) -> pd.DataFrame:
+    """The table, with columns for whatever the user had to say about it."""
+    table = trials.table
+    chosen = [trials.options[code] for code in np.unique(trials.choice[trials.choice >= 0])]
+    if trials.available is not None:
+        sets, codes = np.unique(trials.available, axis=0, return_inverse=True)
+        cells = pd.array(["|".join(np.array(trials.options)[mask]) for mask in sets], dtype="str")
+        table = table.assign(available=cells.take(codes.ravel()))
+    elif list(trials.options) != sorted(chosen, key=natural_key) or "available" in table:
+        table = table.assign(available="|".join(trials.options))
+    return table.assign(reset_on=trials.reset_on)

@@ -1,0 +1,84 @@
+"""Tables that are not one plain row per choice: wide two-step tables, and the codes of hBayesDM and other tools."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from puzzlebox.data.cells import Labels, label_key, labels, natural_key, numbers, refuse_cells
+from puzzlebox.data.choices import FIRST_STATE
+from puzzlebox.data.roles import WIDE_ROLES, matching_columns, name_key, user_columns
+from puzzlebox.data.settings import Settings
+from puzzlebox.errors import DataError
+
+
+def decode(table: pd.DataFrame, named: Mapping[str, str], notes: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Spell out the conventions that a table's column names give away, except for roles that the user has named."""
+    columns = {name_key(name): name for name in user_columns(table)}
+    implied: dict[str, str] = {}
+    if {"level1choice", "level2choice"} <= columns.keys() and not {"state2", "choice2"} & {*named, *columns}:
+        table = _split_second_stage(table, columns["level2choice"])
+        notes.append("Second choices 1 and 2 were made in state 1, and 3 and 4 in state 2.")
+    if {"subjid", "type", "choice"} <= columns.keys() and not {"choice", "available", "state"} & {*named}:
+        table = _name_stimuli(table, columns["type"], columns["choice"], notes)
+    if "keypressed" in columns and "choice" not in columns and _is_binary(table[columns["keypressed"]]):
+        implied["choice"] = f"{columns['keypressed']}[1=go,0=nogo]"
+    if {"gain", "loss"} <= columns.keys() and not {"reward", "outcome"} & {*named, *columns}:
+        loss = numbers(table, columns["loss"])
+        refuse_cells(table, columns["loss"], (loss > 0) & (loss < 0).any(), "is positive, but other losses are not")
+        implied["reward"] = f"{columns['gain']}{'-' if (loss > 0).any() else '+'}{columns['loss']}"
+    if {"choice", "feedbacktype", "contrastleft"} <= columns.keys():  # IBL: the sign is that of the wheel's turn
+        implied["choice"] = f"{columns['choice']}[1=left,-1=right,0=]"
+    if {"animalresponse", "rewardedhistoryl", "rewardedhistoryr"} <= columns.keys():  # Allen Institute foraging
+        implied["choice"] = f"{columns['animalresponse']}[0=left,1=right,2=]"
+        implied["reward"] = f"{columns['rewardedhistoryl']}+{columns['rewardedhistoryr']}"
+    if (free := columns.get("freechoice")) and "forced" not in columns and _is_binary(table[free]):
+        implied["forced"] = f"{free}[1=0,true=0,0=1,false=1]"
+    return table, implied | dict(named)
+
+
+def lengthen(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """A two-step table with one row per trial as one with a row per step."""
+    if "available" in table or settings.empty_choice:
+        raise DataError("Offered sets and --empty-choice need a two-step table with one row per step.")
+    first, second = labels(table["choice1"]), labels(table["choice2"])
+    options = sorted({label_key(name): name for name in (*second.names, *first.names)}.values(), key=natural_key)
+    reached = labels(table["state2"])
+    if FIRST_STATE in reached.keys:
+        raise DataError(f"The first state is named {FIRST_STATE!r}, so state2 cannot be. Give it another label.")
+    choices = np.column_stack([first.recoded(options).codes, second.recoded(options).codes])
+    states = np.column_stack([np.zeros_like(reached.codes), reached.codes + (reached.codes >= 0)])
+    long = table.drop(columns=list(WIDE_ROLES)).take(np.repeat(np.arange(len(table)), 2))
+    step = np.tile([1, 2], len(table))
+    long.index = 2 * long.index + step - 1
+    return long.assign(
+        step=step,
+        state=Labels(states.ravel(), (FIRST_STATE, *reached.names)).categorical(),
+        choice=Labels(choices.ravel(), tuple(options)).categorical(),
+        reward=long["reward"].where(step == 2),
+    )
+
+
+def _is_binary(column: pd.Series) -> bool:
+    return column.nunique() < 10 and set(labels(column).keys) <= {"0", "1", "true", "false"}
+
+
+def _split_second_stage(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    code = numbers(table, name)
+    valid = np.isin(code, [1, 2, 3, 4])
+    return table.assign(state2=np.where(valid, (code + 1) // 2, np.nan), choice2=np.where(valid, 2 - code % 2, code))
+
+
+def _name_stimuli(table: pd.DataFrame, pair_column: str, choice_column: str, notes: list[str]) -> pd.DataFrame:
+    """The selection task: type 12 offers stimuli 1 and 2, and choice 1 takes the first of them."""
+    pairs = labels(table[pair_column])
+    coded = pairs.codes.min() >= 0 and all(re.fullmatch(r"[1-9]{2}", name) for name in pairs.names)
+    if not coded or not _is_binary(table[choice_column]) or matching_columns(table, "available"):
+        return table
+    notes.append("The two digits of type are the stimuli on offer; choice 1 took the first, and 0 the second.")
+    pair, took_first = np.array(pairs.names, int)[pairs.codes], numbers(table, choice_column, {"true": 1, "false": 0})
+    return table.rename(columns={choice_column: "chose_first"}).assign(
+        choice=np.where(np.isnan(took_first), np.nan, np.where(took_first == 1, pair // 10, pair % 10)),
+        available=Labels(pairs.codes, tuple("|".join(sorted(name)) for name in pairs.names)).plain(),
+    )
