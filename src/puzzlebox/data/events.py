@@ -1,16 +1,16 @@
 """A checked table of timed events from a free-operant session, and the stays that it implies."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from puzzlebox.data.cells import labels, listed, natural_key
+from puzzlebox.data.trials import boundaries, run_starts
 from puzzlebox.errors import DataError
 
 ROLES = ("subject", "session", "time", "event", "option", "amount")
@@ -48,6 +48,11 @@ class Events:
     def location(self) -> NDArray[np.int64]:
         """Each row's index into `options`; -1 where it names none of them."""
         return pd.Index(self.options).get_indexer(self.table["option"])
+
+    @cached_property
+    def session_beginnings(self) -> NDArray[np.float64]:
+        """The time of each session's first event."""
+        return self.table["time"].to_numpy()[self.session_starts[:-1]]
 
     @cached_property
     def session_ends(self) -> NDArray[np.float64]:
@@ -118,14 +123,13 @@ class Events:
         ]
         lines = [
             f"Events: {len(self):,}. Subjects: {self.sessions['subject'].nunique():,}. "
-            f"Sessions: {len(self.sessions):,}, of median length {np.median(self.session_ends):,.0f} s.",
+            f"Sessions: {len(self.sessions):,}, of median length {np.median(self.session_ends - self.session_beginnings):,.0f} s.",
             f"Options: {', '.join(options) or 'none'}.",
             f"Switches: {int((self._cuts['destination'] != NOWHERE).sum()):,}. Memory resets with each session.",
         ]
         others = self.table["event"][~self.is_event(*LOCATING_EVENTS, "leave", "end")].value_counts().sort_index()
         if len(others):
-            shown = ", ".join(f"{name} ({count:,})" for name, count in others.head(20).items())
-            lines.append(f"Carried along: {shown}{', ...' if len(others) > 20 else ''}.")
+            lines.append(f"Carried along: {listed(f'{name} ({count:,})' for name, count in others.items())}.")
         unended = len(self.sessions) - len(np.unique(self.session_index[self.is_event("end")]))
         late = (self.is_event("response", "reward") & ~self.in_session).sum()
         cautions = {
@@ -189,8 +193,10 @@ def events_from_table(table: pd.DataFrame) -> Events:
     for name, default in {"subject": "1", "session": 1, "option": None}.items():
         if name not in table:
             table[name] = default
-    table["event"], table["option"] = _labels(table["event"]), _labels(table["option"])
-    table["event"] = table["event"].mask(table["event"].str.lower().isin(STANDARD_EVENTS), table["event"].str.lower())
+    event, option = labels(table["event"]), labels(table["option"])
+    names = [key if key in STANDARD_EVENTS else name for key, name in zip(event.keys, event.names, strict=True)]
+    for role, codes, texts in (("event", event.codes, names), ("option", option.codes, option.names)):
+        table[role] = pd.array(texts, dtype="str").take(codes, allow_fill=True)
     for name in ("subject", "session", "event"):
         _refuse(table[name].isna(), f"The {name!r} column is empty")
     _check_event_names(table["event"])
@@ -203,21 +209,22 @@ def events_from_table(table: pd.DataFrame) -> Events:
     order = np.lexsort((table["time"], session, subject))
     first = ["subject", "session", "time", "event", "option"]
     table = table.iloc[order][[*first, *table.columns.drop(first)]]
-    starts = np.r_[True, (np.diff(subject[order]) != 0) | (np.diff(session[order]) != 0)]
+    starts = run_starts([subject[order], session[order]])
     session_index = np.cumsum(starts)
     _check_one_end(table, session_index)
     table["option"], placed = _fill_options(table, session_index)
     if placed:
         notes.append(f"Rewards with no option, credited to the option last responded on: {placed:,}.")
-    options = table["option"][table["event"].isin(LOCATING_EVENTS)].dropna().unique()
-    return Events(table, tuple(sorted(options, key=_natural)), np.r_[np.flatnonzero(starts), len(table)], tuple(notes))
+    used = set(table["option"][table["event"].isin(LOCATING_EVENTS)].unique())
+    options = tuple(name for name in dict.fromkeys([*option.names, SINGLE_OPTION]) if name in used)
+    return Events(table, options, boundaries(starts), tuple(notes))
 
 
 def _refuse(bad: pd.Series, problem: str) -> None:
     if bad.any():
-        rows = np.sort(bad.index[bad]) + 1
-        listed = ", ".join(map(str, rows[:5])) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
-        raise DataError(f"{problem} in data row {listed}. Correct or remove those rows.")
+        raise DataError(
+            f"{problem} in data row {listed(np.sort(bad.index[bad]) + 1, 5)}. Correct or remove those rows."
+        )
 
 
 def _numbers(column: pd.Series, problem: str) -> pd.Series:
@@ -228,23 +235,9 @@ def _numbers(column: pd.Series, problem: str) -> pd.Series:
     return numbers
 
 
-def _labels(column: pd.Series) -> pd.Series:
-    """Text labels in which case, outer spaces and a trailing `.0` make no difference."""
-    codes, values = pd.factorize(column)
-    spellings: dict[str, str] = {}
-    texts = [re.sub(r"^(-?\d+)\.0*$", r"\1", str(value).strip()) for value in values]
-    labels = [spellings.setdefault(text.casefold(), text) or None for text in texts]
-    return pd.Series(pd.array([*labels, None], dtype="str").take(codes), index=column.index)
-
-
-def _natural(label: Any) -> list[Any]:
-    """A sort key that puts `s2` before `s10`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(label)))]
-
-
 def _ranks(column: pd.Series) -> NDArray[np.int64]:
     codes, values = pd.factorize(column)
-    return np.argsort(sorted(range(len(values)), key=lambda index: _natural(values[index])))[codes]
+    return np.argsort(sorted(range(len(values)), key=lambda index: natural_key(str(values[index]))))[codes]
 
 
 def _check_event_names(events: pd.Series) -> None:

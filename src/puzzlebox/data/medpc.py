@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from puzzlebox.data.cells import tidy
 from puzzlebox.data.medpc_logs import Log, Variable, is_medpc, parse_logs
 from puzzlebox.data.medpc_mapping import Program, mapping_needed, program_for, split_time_and_code
 from puzzlebox.errors import DataError
@@ -63,15 +65,19 @@ def read_medpc(paths: Sequence[Path], mapping: Mapping[str, Any] | None) -> pd.D
     return table
 
 
-def _identity(log: Log) -> tuple[str, Any]:
-    """Subject and start. MED-PC writes 0 where nobody typed a subject, and then only the box tells animals apart."""
-    subject = log.header["Subject"]
-    return (f"box {log.header['Box']}" if subject in ("", "0") else subject), log.start
+def _subject(log: Log) -> str:
+    """MED-PC writes 0 where nobody typed a subject, and then only the box tells animals apart."""
+    subject = tidy(log.header["Subject"], identifier=True)
+    return f"box {log.header['Box']}" if subject in ("", "0") else subject
+
+
+def _identity(log: Log) -> tuple[str, datetime]:
+    return _subject(log).casefold(), log.start
 
 
 def _distinct(logs: list[Log]) -> tuple[list[Log], list[str]]:
     """Each session once: a folder often holds both the day's file and a copy for each animal."""
-    distinct: dict[tuple[str, Any], Log] = {}
+    distinct: dict[tuple[str, datetime], Log] = {}
     for log in logs:
         first = distinct.setdefault(_identity(log), log)
         if first is not log and not (
@@ -79,7 +85,7 @@ def _distinct(logs: list[Log]) -> tuple[list[Log], list[str]]:
             and all(np.array_equal(first.variables[name].values, log.variables[name].values) for name in log.variables)
         ):
             raise log.error(
-                f"subject {_identity(log)[0]} has another session with the same start but different data, in "
+                f"subject {_subject(log)} has another session with the same start but different data, in "
                 f"{first.path}, line {first.first_line}. Remove one of them, or correct its Subject line."
             )
     copies = len(logs) - len(distinct)
@@ -236,7 +242,7 @@ def _table(sessions: list[_Session]) -> pd.DataFrame:
 
     headers = pd.DataFrame(
         {
-            "subject": _identity(session.log)[0],
+            "subject": _subject(session.log),
             "start": session.log.start,
             "program": session.log.header["MSN"],
             **{key.lower(): session.log.header[key] for key in ("Experiment", "Group", "Box")},
@@ -244,6 +250,7 @@ def _table(sessions: list[_Session]) -> pd.DataFrame:
         }
         for session in sessions
     )
+    headers["subject"] = headers["subject"].groupby(headers["subject"].map(str.casefold)).transform("first")
     headers.insert(1, "session", headers.groupby("subject").cumcount() + 1)
     headers = headers.astype(dict.fromkeys(["program", "experiment", "group", "box", "file"], "category"))
     table = headers.take(np.repeat(headers.index, [len(session.time) for session in sessions])).reset_index(drop=True)
