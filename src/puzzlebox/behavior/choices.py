@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from puzzlebox.behavior.common import Flags, Floats, Indices, changes, numbering, ratio, require
+from puzzlebox.behavior.common import Flags, Floats, Indices, changes, means, numbering, ratio, require
 from puzzlebox.behavior.conditions import Conditions, best_option, conditions_of, programmed
 from puzzlebox.data.trials import Trials
 
@@ -69,16 +69,15 @@ class Choices:
     def outcomes(self) -> tuple[Flags, Flags]:
         """Wins and losses, by `WIN_RULE`."""
         starts, seen = self.history_starts, ~np.isnan(self.reward)
-        own = pd.DataFrame(
-            {
-                "low": np.fmin.reduceat(self.reward, starts),
-                "high": np.fmax.reduceat(self.reward, starts),
-                "mean": ratio(np.add.reduceat(np.where(seen, self.reward, 0), starts), np.add.reduceat(seen, starts)),
-            }
-        )
-        rules = {"low": "min", "high": "max", "mean": "mean"}
-        everyones = own.groupby(self.state[starts]).agg(rules).loc[self.state[starts]]
-        low, high, mean = np.where((own["low"] < own["high"]).to_numpy()[:, None], own, everyones).T
+        low, high = np.fmin.reduceat(self.reward, starts), np.fmax.reduceat(self.reward, starts)
+        mean = ratio(np.add.reduceat(np.where(seen, self.reward, 0), starts), np.add.reduceat(seen, starts))
+        # A history whose rewards never vary is judged against the others in its state.
+        state, varies = self.state[starts].astype(np.int64), low < high
+        lowest, highest = np.full((2, len(self.states)), np.nan)
+        np.fmin.at(lowest, state, low)
+        np.fmax.at(highest, state, high)
+        everyones = np.stack([lowest, highest, means(state, mean, len(self.states))])[:, state]
+        low, high, mean = np.where(varies, [low, high, mean], everyones)
         middle = np.where(((low > 0) | (high < 0)) & (low < high), mean, 0.0)
         win = (self.reward > middle[self.history]) | ((self.reward == 0) & (low < 0)[self.history])
         return win, ~win & ~np.isnan(self.reward)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.behavior.common import Flags, Floats, Indices, changes, numbering
+from puzzlebox.data.cells import parse_numbers
 
 # Probabilities that change more often than this are drifting, and mark no conditions.
 SHORTEST_CONDITION = 5
@@ -27,7 +28,7 @@ def programmed(table: pd.DataFrame, options: Sequence[str], prefixes: Sequence[s
     for prefix in prefixes:
         wanted = [names.get(f"{prefix}_{option}".casefold()) for option in options]
         if wanted and None not in wanted:
-            values = np.column_stack([pd.to_numeric(table[name], errors="coerce").astype(float) for name in wanted])
+            values = np.array([parse_numbers(table[name])[0] for name in wanted]).T
             if not np.isnan(values).all(axis=0).any():
                 return values
     return None

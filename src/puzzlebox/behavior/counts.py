@@ -9,7 +9,7 @@ import pandas as pd
 
 from puzzlebox.behavior.common import Floats
 from puzzlebox.data import Events, Source, Trials
-from puzzlebox.data.cells import labels, listed, typed
+from puzzlebox.data.cells import labels, listed, parse_numbers, typed
 from puzzlebox.data.files import from_frame
 from puzzlebox.data.medpc import is_medpc
 from puzzlebox.data.roles import find_column, user_columns, usual_column
@@ -48,10 +48,7 @@ def load_counts(source: Source, read_options: Mapping[str, Any]) -> pd.DataFrame
     if unused := given(read_options).keys() - {"column", "where", "mapping"}:
         raise DataError(f"This is a table of counts, to which {listed(sorted(unused))} cannot apply.")
     for role, name in settings.column.items():
-        if name == "none":
-            table = table.assign(**{role: 1})
-        else:
-            table = table.assign(**{role: table[find_column(table, name)]})
+        table[role] = 1 if name == "none" else table[find_column(table, name)]
     for text in settings.where:
         table = keep_rows(table, parse_condition(text))
     return table[user_columns(table)].apply(typed)
@@ -87,7 +84,7 @@ def _count_columns(names: Iterable[str]) -> dict[str, dict[str, str]]:
 
 
 def _counts(column: pd.Series) -> Floats:
-    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    values = parse_numbers(column)[0]
     for row in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1]:
         raise DataError(
             f"Column {column.name!r} has {str(column.iloc[row])!r} in data row {row + 1}, which is no count."

@@ -1,7 +1,10 @@
 """How a choice depends on the trials just before it."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from puzzlebox.behavior.choices import Choices, back, choices_of
 from puzzlebox.behavior.common import Flags, Floats, Indices, require, totals
@@ -100,7 +103,7 @@ def history_kernels(trials: Trials, lags: int = 10) -> pd.DataFrame:
     return table.assign(weight=weight, lower=weight - 1.96 * error, upper=weight + 1.96 * error)
 
 
-def _predictors(choices: Choices, paid: Floats, rows: Indices, lags: int) -> np.ndarray:
+def _predictors(choices: Choices, paid: Floats, rows: Indices, lags: int) -> NDArray[np.float32]:
     """Options by rows by predictors, for each option after the first and relative to it."""
     lag = np.arange(1, lags + 1)
     earlier = rows[:, None] - lag
@@ -134,9 +137,10 @@ def _regress(choices: Choices, paid: Floats, rows: Indices, lags: int) -> tuple[
             expected = weighted.sum(axis=0)
             gradient += (chosen[1:] - probability).ravel() @ flat
             curvature += weighted.reshape(-1, size).T @ flat - expected.T @ expected
-        return fit, gradient, curvature
+        return float(fit), gradient, curvature
 
-    weights, step = np.zeros(size), np.zeros(size)
+    weights: Floats = np.zeros(size)
+    step: NDArray[Any] = np.zeros(size)
     best, curvature = -np.inf, np.eye(size)
     for _ in range(200):
         fit, gradient, trial_curvature = evaluate(weights + step)

@@ -136,7 +136,8 @@ def adaptation(events: Events, before: float = 600, after: float = 1200, width: 
     new = np.flatnonzero(~changes(session))
     require(len(new), "the table marks no change of schedule within a session (schedule_block or rate_<option>)")
     if timeline.schedule is not None:
-        richness, noise = pd.DataFrame(timeline.schedule).groupby(conditions.index).first().to_numpy(), 1e-9
+        richness = pd.DataFrame(timeline.schedule).groupby(conditions.index).first().to_numpy()
+        noise = np.full(len(new), 1e-9)
     else:
         richness = timeline.counts("reward", conditions.index)
         number = totals(conditions.index[timeline.rows_of("reward")[0]], None, len(begin))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.behavior.choices import Choices, back, choices_of
-from puzzlebox.behavior.common import Floats, NotApplicableError, changes, means, ratio, shares_of, totals
+from puzzlebox.behavior.common import Flags, Floats, NotApplicableError, changes, means, ratio, shares_of, totals
 from puzzlebox.behavior.experience import first_outcomes
 from puzzlebox.behavior.history import after_transitions
 from puzzlebox.behavior.learning import around_reversals
@@ -78,13 +78,13 @@ def statistics(data: Trials | Events) -> pd.DataFrame:
     Only those that suit the design are included; one that a subject's data cannot give is NaN. `meaning` explains a
     name in words. To compare simulated data with real, take the columns of the real.
     """
-    parts: tuple[Callable[[Any], Named], ...]
+    parts: list[Callable[[Any], Named]]
     if isinstance(data, Events):
         view: Timeline | Choices = Timeline(data)
-        parts = (_rates, _allocation, _stays) if len(data.options) > 1 else (_rates, _responding)
+        parts = [_rates, _allocation, _stays] if len(data.options) > 1 else [_rates, _responding]
     else:
         view = choices_of(data)
-        parts = (_preferences, _by_state, _repetition, _matching, _reversals, _first_outcome, _two_step)
+        parts = [_preferences, _by_state, _repetition, _matching, _reversals, _first_outcome, _two_step]
     columns: dict[str, Floats] = {}
     for part in parts:
         with suppress(NotApplicableError):
@@ -102,7 +102,7 @@ def meaning(name: str) -> str:
     raise unknown_name("statistic", name, MEANINGS)
 
 
-def _mean_reward(choices: Choices, among: np.ndarray) -> Floats:
+def _mean_reward(choices: Choices, among: Flags) -> Floats:
     paid = among & ~np.isnan(choices.reward)
     return ratio(choices.count(np.where(paid, choices.reward, 0)), choices.count(paid))
 

@@ -30,6 +30,7 @@ class Events:
 
     table: pd.DataFrame
     options: tuple[str, ...]
+    location: NDArray[np.int64]  # each row's index into `options`; -1 where it belongs to none
     session_starts: NDArray[np.int64]  # each session's first row, then the number of rows
     notes: tuple[str, ...] = ()
 
@@ -43,11 +44,6 @@ class Events:
     def session_index(self) -> NDArray[np.int64]:
         """Each row's session, counted from 0 through the whole table."""
         return np.repeat(np.arange(len(self.session_starts) - 1), np.diff(self.session_starts))
-
-    @cached_property
-    def location(self) -> NDArray[np.int64]:
-        """Each row's index into `options`; -1 where it names none of them."""
-        return pd.Index(self.options).get_indexer(self.table["option"])
 
     @cached_property
     def session_beginnings(self) -> NDArray[np.float64]:
@@ -121,9 +117,10 @@ class Events:
                 self.options, counts["response"][1:], counts["reward"][1:], strict=True
             )
         ]
+        length = np.median(self.session_ends - self.session_beginnings)
         lines = [
             f"Events: {len(self):,}. Subjects: {self.sessions['subject'].nunique():,}. "
-            f"Sessions: {len(self.sessions):,}, of median length {np.median(self.session_ends - self.session_beginnings):,.0f} s.",
+            f"Sessions: {len(self.sessions):,}, of median length {length:,.0f} s.",
             f"Options: {', '.join(options) or 'none'}.",
             f"Switches: {int((self._cuts['destination'] != NOWHERE).sum()):,}. Memory resets with each session.",
         ]
@@ -210,14 +207,15 @@ def events_from_table(table: pd.DataFrame) -> Events:
     first = ["subject", "session", "time", "event", "option"]
     table = table.iloc[order][[*first, *table.columns.drop(first)]]
     starts = run_starts([subject[order], session[order]])
-    session_index = np.cumsum(starts)
+    session_index = np.cumsum(starts, dtype=np.int64)
     _check_one_end(table, session_index)
-    table["option"], placed = _fill_options(table, session_index)
-    if placed:
-        notes.append(f"Rewards with no option, credited to the option last responded on: {placed:,}.")
-    used = set(table["option"][table["event"].isin(LOCATING_EVENTS)].unique())
+    place, credited = _places(table, session_index)
+    if credited:
+        notes.append(f"Rewards that name no option, credited to the option last responded on: {credited:,}.")
+    table["option"] = table["option"].fillna(place)
+    used = set(place[table["event"].isin(LOCATING_EVENTS)].unique())
     options = tuple(name for name in dict.fromkeys([*option.names, SINGLE_OPTION]) if name in used)
-    return Events(table, options, boundaries(starts), tuple(notes))
+    return Events(table, options, pd.Index(options).get_indexer(place), boundaries(starts), tuple(notes))
 
 
 def _refuse(bad: pd.Series, problem: str) -> None:
@@ -256,15 +254,18 @@ def _check_one_end(table: pd.DataFrame, session_index: NDArray[np.int64]) -> Non
     )
 
 
-def _fill_options(table: pd.DataFrame, session_index: NDArray[np.int64]) -> tuple[pd.Series, int]:
-    """Options for rows that name none, and how many rewards were placed by the responses around them."""
+def _places(table: pd.DataFrame, session_index: NDArray[np.int64]) -> tuple[pd.Series, int]:
+    """The option to which each row belongs, and how many rewards were placed by the responses around them."""
     option, event = table["option"], table["event"]
     locating, acts = event.isin(LOCATING_EVENTS), event.isin(["response", "arrive"])
+    rewards = event == "reward"
+    if acts.any() and not option[rewards].isin(option[acts].dropna().unique()).any():
+        option = option.mask(rewards)  # "pellet" says what was given, not where the animal was
     named = option[locating].dropna().unique()
     if len(named) == 0 or (len(named) == 1 and option[acts].nunique(dropna=False) <= 1):
         return option.mask(locating & option.isna(), named[0] if len(named) else SINGLE_OPTION), 0
     _refuse(acts & option.isna(), "A response names no option, though other events do,")
-    unplaced = (event == "reward") & option.isna()
+    unplaced = rewards & option.isna()
     if not unplaced.any():
         return option, 0
     # Programs log a reward either just after the response that earned it or just before, on the same tick.

@@ -17,6 +17,7 @@ END_OF_ARRAY = -987.987
 _NUMBER = r"-?[0-9]{1,15}(?:\.[0-9]{1,8})?"
 _ROW = re.compile(rf"([0-9]{{1,9}}):((?:[ \t]+{_NUMBER})+)")
 _VARIABLE = re.compile(rf"([A-Z]):[ \t]*({_NUMBER})?")
+_CUT_LINE = "the file stops in the middle of a line; it is truncated."
 
 Line = tuple[int, str]
 
@@ -68,7 +69,8 @@ def is_medpc(path: str | Path) -> bool:
         return False
     with Path(path).open("rb") as file:
         opening = file.read(2048).replace(b"\0", b"")  # UTF-16, as Notepad may save it, has a zero in every letter
-    return re.search(rb"\A\W*File: |(?:\A\W*|[\r\n])Start Date: ", opening) is not None
+    keys = set(re.findall(rb"(?:\A\W*|[\r\n])(File|Start Date|Box|MSN):", opening))
+    return len(keys) > 1  # a table may have one such line above its columns, and a garbled log may have lost one
 
 
 def parse_logs(path: Path) -> list[Log]:
@@ -88,7 +90,9 @@ def parse_logs(path: Path) -> list[Log]:
         sessions[-1].append((number, line))
     if not sessions:
         raise _error(path, 1, "the file holds no session; it may be truncated.")
-    ends_line = text.rstrip(" \t\x1a").endswith(("\n", "\r"))
+    if text.endswith(" "):
+        raise _error(path, number, _CUT_LINE)
+    ends_line = text.rstrip("\t\x1a").endswith(("\n", "\r"))
     return [_log(path, lines, lines is sessions[-1], ends_line or lines is not sessions[-1]) for lines in sessions]
 
 
@@ -114,7 +118,7 @@ def _log(path: Path, lines: list[Line], ends_file: bool, ends_line: bool) -> Log
     last_decimals = len(last_text.split()[-1].partition(".")[2])
     usual_decimals = variable.decimals if len(variable.values) > 1 else min(v.decimals for v in variables.values())
     if not ends_line and (last_decimals < max(usual_decimals, 1) or last_text.endswith(":")):
-        raise _error(path, last_line, "the file stops in the middle of a line; it is truncated.")
+        raise _error(path, last_line, _CUT_LINE)
     header = {key: value for key, (_, value) in fields.items()}
     duration = (end - start).total_seconds()
     return Log(path, lines[0][0], last_line, header, start, duration, variables, ends_file, ends_line)

@@ -56,7 +56,9 @@ def program_for(log: Log, mapping: Mapping[str, Any]) -> Program:
     programs, name = mapping.get("programs", {}), log.header["MSN"]
     if not isinstance(programs, Mapping) or not all(isinstance(keys, Mapping) for keys in programs.values()):
         raise DataError('Give each program a table of its own, such as [medpc.programs."FR1*"].')
-    own = next((keys for pattern, keys in programs.items() if name == pattern or fnmatchcase(name, pattern)), {})
+    own: Mapping[str, Any] = next(
+        (keys for pattern, keys in programs.items() if name == pattern or fnmatchcase(name, pattern)), {}
+    )
     if programs and not own and "events" not in shared:
         raise log.error(f"the mapping has no entry under [medpc.programs] for the program {name!r}.")
     return _checked({**shared, **own})
@@ -84,7 +86,21 @@ def _checked(keys: dict[str, Any]) -> Program:
         if (key := _event_key(str(code), keys["layout"])) in events:
             raise DataError(f"[medpc.events] names {key} twice.")
         events[key] = _event_text(key, text)
+    _check_reward_options(list(events.values()))
     return Program(**{**keys, "events": events})
+
+
+def _check_reward_options(texts: list[str]) -> None:
+    """A reward on a mistyped option would pass for a visit to a third one."""
+    responded, rewarded = (
+        {text.removeprefix(prefix).casefold() for text in texts if text.startswith(prefix)}
+        for prefix in ("response ", "reward ")
+    )
+    if responded & rewarded and (stray := sorted(rewarded - responded)):
+        raise DataError(
+            f"[medpc.events] has 'reward {stray[0]}' but no 'response {stray[0]}'. Correct the option, add its "
+            "response, or give the event another name if no response earns it."
+        )
 
 
 def _event_key(code: str, layout: str) -> str:
