@@ -1,7 +1,33 @@
+from . import behavior as behavior
+from . import models as models
+from . import planning as planning
+from . import tasks as tasks
+from .behavior import describe as describe
+from .core import Layout as Layout
+from .core import Model as Model
+from .core import Outcome as Outcome
+from .core import Parameter as Parameter
+from .core import Situation as Situation
+from .core import Task as Task
+from .core import Trial as Trial
+from .core import baseline as baseline
+from .core import pull as pull
+from .core import rate as rate
+from .core import sensitivity as sensitivity
 from .data import Trials as Trials
 from .data import datasets as datasets
 from .data import read as read
 from .errors import DataError as DataError
 from .errors import PuzzleboxError as PuzzleboxError
+from .inference.simulation import final_memory as final_memory
+from .inference.simulation import simulate as simulate
+from .models import list_models as list_models
+from .models import model as model
+from .tasks import list_tasks as list_tasks
+from .tasks import task as task
 
 __version__: str
+from . import phenomena as phenomena
+from .data import Events as Events
+from .data import convert as convert
+from .phenomena import reproduce as reproduce

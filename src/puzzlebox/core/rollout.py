@@ -1,0 +1,185 @@
+"""Rollout: let a model act in a task, and record what a lab would."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from puzzlebox.core.agent import Agent, Memory
+from puzzlebox.core.backend import across_cores, compiled, computing, lane_count
+from puzzlebox.core.lanes import in_lanes, record_steps
+from puzzlebox.core.noise import Noise
+from puzzlebox.core.record import Floats, Integers, to_device
+from puzzlebox.core.replay import into_batches
+from puzzlebox.core.task import Script, World
+from puzzlebox.errors import PuzzleboxError, unknown_name
+
+MOST_ROWS = 200_000_000
+_NUMBERS_PER_CALL = 1 << 18  # drawn or recorded: few enough to stay in cache
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """The rows of all runs, one run after another."""
+
+    rows: dict[str, NDArray[Any]]
+    starts: Integers  # each run's first row, then the number of rows
+    memory: Memory  # each run's memory after its last row, with runs first
+
+
+class _Carry(NamedTuple):
+    memory: Memory
+    world: Any
+    previous: dict[str, Array]
+
+
+class _Program:
+    """A model and a task, compiled for one batch of lanes."""
+
+    def __init__(
+        self, model: type[Agent], task: World, notes: tuple[str, ...] | bool, entries: int, width: int, cue: Any
+    ) -> None:
+        self.model, self.task, self.notes = model, task, notes
+        values = jax.ShapeDtypeStruct((entries,), np.float64)
+        prompt = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in cue}
+        opening, each_step = Noise(), Noise()
+        with computing():
+            first = jax.eval_shape(lambda values: self._fresh(values, opening), values)
+            _, self.row = jax.eval_shape(lambda *given: self._step(*given, each_step), values, first, prompt)
+        self.opening_draws, self.step_draws = opening.used, each_step.used
+        numbers = self.step_draws + sum(column.size for column in self.row.values())
+        self.room = int(np.clip(_NUMBERS_PER_CALL // (numbers * min(width, 32)), 8, 8192))
+        self.begin: Callable[..., _Carry] = compiled(lambda *own: in_lanes(self._begin, own))
+        self.advance: Callable[..., tuple[_Carry, Any]] = compiled(self._advance)
+
+    def _fresh(self, values: Array, noise: Noise) -> _Carry:
+        world = jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.result_type(leaf)), self.task.start(noise))
+        return _Carry(self.model.running(self.task.layout, values, None, noise).memory, world, {})
+
+    def _begin(self, own: tuple[Array, Array], _: None) -> _Carry:
+        opening = self.model.opening_row()
+        blank = {name: jnp.full(like.shape, opening.get(name, 0), like.dtype) for name, like in self.row.items()}
+        return self._fresh(own[0], Noise(own[1]))._replace(previous=blank)
+
+    def _step(self, values: Array, carry: _Carry, prompt: dict[str, Array], noise: Noise) -> tuple[_Carry, Any]:
+        agent = self.model.running(self.task.layout, values, carry.memory, noise)
+        world = self.task.prompted(carry.world, prompt) if prompt else carry.world
+        world, row = agent.act(self.task, world, carry.previous)
+        for name in agent.notes if self.notes is True else self.notes or ():
+            if name not in agent.notes:
+                raise unknown_name("inner quantity", name, agent.notes)
+            row[name] = agent.notes[name]
+        row = {name: jnp.asarray(column).astype(jnp.result_type(column)) for name, column in row.items()}
+        world = jax.tree.map(_like, carry.world, world)
+        return _Carry(agent.memory, world, row), OrderedDict(row)
+
+    def _advance(
+        self, values: Array, carry: _Carry, draws: Array, stop: Array, at: Array, count: Array, script: dict[str, Array]
+    ) -> tuple[_Carry, Any]:
+        def one(own: Any, script: dict[str, Array]) -> tuple[_Carry, Any]:
+            values, before, draws, stop, index = own
+            prompt = {name: column.at[index].get(mode="clip") for name, column in script.items()}
+            after, row = self._step(values, before, prompt, Noise(draws))
+            kept = jax.tree.map(lambda new, old: jnp.where(row["clock"] <= stop, new, old), after.memory, before.memory)
+            return after._replace(memory=kept), row
+
+        def step(carry: _Carry, time: Array) -> tuple[_Carry, Any]:
+            return in_lanes(one, (values, carry, draws[time], stop, at + time), script)
+
+        return record_steps(step, carry, count, self.room)
+
+
+def _like(old: Array, new: Any) -> Array:
+    if jnp.issubdtype(jnp.result_type(new), jnp.floating) and not jnp.issubdtype(old.dtype, jnp.floating):
+        raise PuzzleboxError(
+            "The task's `start` gives whole numbers where its `step` gives fractions. Start with floats."
+        )
+    return jnp.asarray(new).astype(old.dtype)
+
+
+_program = lru_cache(maxsize=64)(_Program)
+
+
+def rollout(
+    model: type[Agent],
+    task: World,
+    values: Floats,
+    trials: int,
+    seed: int | Sequence[int],
+    notes: tuple[str, ...] | bool = False,
+    script: Script | None = None,
+) -> Rollout:
+    """One run from a fresh memory for each row of `values`, with the inner quantities named in `notes`.
+
+    With a script, run i follows the script's run i, starting over when they are used up, and `trials` is ignored.
+    The random numbers depend on the seed and the number of runs, and not on the number of cores.
+    """
+    runs = len(values)
+    width = lane_count() if runs > 4 else 4
+    stops, offsets = np.full(runs, float(task.stop(trials))), np.zeros(runs, np.int64)
+    if script is not None:
+        followed = np.arange(runs) % (len(script.starts) - 1)
+        stops, offsets = np.diff(script.starts)[followed].astype(float), script.starts[followed]
+    columns = to_device(script.columns) if script else {}
+    cue = tuple((name, column.shape[1:], column.dtype) for name, column in columns.items())
+    program = _program(model, task, notes, values.shape[1], width, cue)
+    counts_trials = np.issubdtype(program.row["clock"].dtype, np.integer)
+    if counts_trials and stops.sum() > MOST_ROWS:
+        raise PuzzleboxError(f"That would be {stops.sum():,.0f} trials, and the limit is {MOST_ROWS:,}.")
+
+    def run(first: int) -> tuple[dict[str, list[NDArray[Any]]], Integers, Memory]:
+        used = min(width, runs - first)
+        own, stop, at = (into_batches(a[first : first + width], width, 1)[0] for a in (values, stops, offsets))
+        own[:, used:] = own[:, :1]
+        generator = np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(first,))))
+        carry = program.begin(own, generator.random((program.opening_draws, width)))
+        draws, pieces, steps = np.zeros((program.room, program.step_draws, width)), [], 0
+        lengths, behind = np.zeros(used, np.int64), stop.max()
+        while True:
+            count = min(program.room, 64 + 4 * int(behind)) if counts_trials else program.room
+            generator.random(out=draws[:count])
+            carry, rows = program.advance(own, carry, draws, stop, at + steps, np.int64(count), columns)
+            pieces.append({name: np.asarray(column)[:count, ..., :used] for name, column in rows.items()})
+            clock, steps = pieces[-1]["clock"], steps + count
+            running = clock[-1] <= stop[:used]
+            lengths += count if running.all() else (clock <= stop[:used]).sum(axis=0)
+            if not running.any():
+                break
+            behind = (stop[:used] - clock[-1]).max()
+            if steps * runs > 2 * MOST_ROWS:
+                raise PuzzleboxError(f"The simulation has passed the limit of {MOST_ROWS:,} rows without ending.")
+        memory = jax.tree.map(lambda leaf: np.moveaxis(np.asarray(leaf), -1, 0)[:used], carry.memory)
+        return {name: [piece[name] for piece in pieces] for name in program.row}, lengths, memory
+
+    batches = list(across_cores(run, range(0, runs, width)))
+    starts = np.concatenate([[0], np.cumsum(np.concatenate([lengths for _, lengths, _ in batches]))])
+    rows = {name: np.empty((starts[-1], *like.shape), like.dtype) for name, like in program.row.items()}
+
+    def unpack(index: int) -> None:
+        columns, lengths, _ = batches[index]
+        first, last = starts[index * width], starts[index * width + len(lengths)]
+        for name, target in rows.items():
+            _run_by_run(columns.pop(name), lengths, target[first:last])
+
+    list(across_cores(unpack, range(len(batches))))
+    return Rollout(rows, starts, jax.tree.map(lambda *parts: np.concatenate(parts), *(batch[2] for batch in batches)))
+
+
+def _run_by_run(pieces: list[NDArray[Any]], lengths: Integers, target: NDArray[Any]) -> None:
+    """Copy pieces of steps x ... x lanes into one lane's rows after another's."""
+    if (lengths != lengths[0]).any():
+        by_lane = np.concatenate([np.moveaxis(piece, -1, 0) for piece in pieces], axis=1)
+        target[:] = by_lane[np.arange(by_lane.shape[1]) < lengths[:, None]]
+        return
+    by_lane, done = target.reshape(len(lengths), lengths[0], *target.shape[1:]), 0
+    for piece in pieces:
+        piece = piece[: lengths[0] - done]
+        by_lane[:, done : done + len(piece)] = np.moveaxis(piece, -1, 0)
+        done += len(piece)

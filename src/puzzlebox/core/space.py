@@ -1,0 +1,211 @@
+"""A model's parameters for one experiment, as a flat list: which are free, over what range, with what prior."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from puzzlebox.core.agent import Agent
+from puzzlebox.core.parameter import from_link, link_name, to_link
+from puzzlebox.core.record import Floats
+from puzzlebox.core.setting import Layout, Rewards
+from puzzlebox.errors import PuzzleboxError, unknown_name
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One number, in its own units."""
+
+    name: str
+    declared_as: str  # differs from `name` for the entries of a vector
+    meaning: str
+    low: float
+    high: float
+    search: tuple[float, float]  # the range, cut short where it has no bound
+    unit: float
+    value: float  # where it is fixed, or else typical
+    centre: float  # of the prior, on the link scale
+    spread: float
+    free: bool
+    applies: bool
+    prior: str = ""  # a named distribution in own units, in place of the normal on the link scale
+
+    @property
+    def link(self) -> str:
+        """The name of its link scale."""
+        return link_name(self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Space:
+    """All the entries that a model runs with. Arrays of values have the free ones as their last axis."""
+
+    entries: tuple[Entry, ...]
+
+    @classmethod
+    def of(cls, model: type[Agent], layout: Layout, rewards: Rewards) -> "Space":
+        """The model's defaults for this experiment, which it may refuse."""
+        agent, entries = model(layout), []
+        agent.check()
+        for name, parameter in model.declared().items():
+            unit, typical = parameter.unit_size(rewards), parameter.typical_value(rewards)
+            low, high, reach = parameter.low * unit, parameter.high * unit, parameter.limit * unit
+            search = (low if isfinite(low) else min(high, 0) - reach, high if isfinite(high) else max(low, 0) + reach)
+            spread = parameter.spread * (1 if isfinite(low) or isfinite(high) else unit)
+            centre = _centre(typical, low, high, unit)
+            applies = parameter.applies is None or parameter.applies(agent)
+            free = applies and not parameter.fixed
+            entry = Entry(
+                name, name, parameter.meaning, low, high, search, unit, typical, centre, spread, free, applies
+            )
+            names = [f"{name}_{label}" for label in parameter.labels(agent)] if parameter.labels else [name]
+            entries += [replace(entry, name=each) for each in names]
+        return cls(tuple(entries))
+
+    @property
+    def free(self) -> list[Entry]:
+        """The entries to be estimated."""
+        return [entry for entry in self.entries if entry.free]
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the free entries."""
+        return [entry.name for entry in self.free]
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The values of the fixed entries that matter in this experiment."""
+        return {entry.name: entry.value for entry in self.entries if entry.applies and not entry.free}
+
+    @property
+    def free_positions(self) -> tuple[int, ...]:
+        """Where the free entries stand among all."""
+        return tuple(position for position, entry in enumerate(self.entries) if entry.free)
+
+    def knows(self, name: str) -> bool:
+        """Whether a name stands for any entry."""
+        return any(entry.applies and name in (entry.name, entry.declared_as) for entry in self.entries)
+
+    def positions(self, name: str) -> list[int]:
+        """The entries that a name stands for: one, or all of a vector."""
+        if not self.knows(name):
+            raise unknown_name("parameter", name, (entry.name for entry in self.entries if entry.applies))
+        return [position for position, entry in enumerate(self.entries) if name in (entry.name, entry.declared_as)]
+
+    def changed(
+        self,
+        fix: Mapping[str, float] | None = None,
+        free: Sequence[str] | None = None,
+        bounds: Mapping[str, tuple[float, float]] | None = None,
+        prior: Mapping[str, str] | None = None,
+    ) -> "Space":
+        """With some parameters fixed, freed, or given another range or prior."""
+        entries = list(self.entries)
+        free = [free] if isinstance(free, str) else free or ()
+        if both := set(fix or ()) & set(free):
+            raise PuzzleboxError(f"{both.pop()} is both fixed and freed.")
+        for name, (low, high) in (bounds or {}).items():
+            for position in self.positions(name):
+                entries[position] = _bounded(entries[position], float(low), float(high))
+        for name, text in (prior or {}).items():
+            for position in self.positions(name):
+                entries[position] = _with_prior(entries[position], text)
+        for name in free:
+            for position in self.positions(name):
+                entries[position] = replace(entries[position], free=True)
+        for name, value in (fix or {}).items():
+            for position in self.positions(name):
+                entry = entries[position]
+                entries[position] = replace(entry, free=False, value=float(_checked(entry, value)))
+        return Space(tuple(entries))
+
+    def complete(self, free_values: Floats) -> Floats:
+        """Values for all entries, from those of the free ones."""
+        values = np.empty((*free_values.shape[:-1], len(self.entries)))
+        values[...] = [entry.value for entry in self.entries]
+        values[..., list(self.free_positions)] = free_values
+        return values
+
+    def assign(self, given: Mapping[str, Any], count: int) -> Floats:
+        """Values for all entries in `count` rows: one number or `count` for each name given, and else the default."""
+        values = np.tile([entry.value for entry in self.entries], (count, 1))
+        for name, value in given.items():
+            for position in self.positions(name):
+                numbers = _checked(self.entries[position], value)
+                if numbers.shape not in ((), (count,)):
+                    raise PuzzleboxError(f"{name} needs one value, or {count}, but has {numbers.size}.")
+                values[:, position] = numbers
+        return values
+
+    def from_link(self, linked: Any, xp: Any = np) -> Any:
+        """The free values from the link scale."""
+        columns = [from_link(linked[..., index], e.low, e.high, xp) for index, e in enumerate(self.free)]
+        return xp.stack(columns, axis=-1) if columns else linked
+
+    def to_link(self, values: Floats) -> Floats:
+        """The free values on the link scale."""
+        columns = [to_link(values[..., index], entry.low, entry.high) for index, entry in enumerate(self.free)]
+        return np.stack(columns, axis=-1) if columns else values
+
+
+# Each with the SciPy distribution that it stands for, and the names of its two numbers there.
+PRIORS = {
+    "beta": ("beta", "a", "b"),
+    "gamma": ("gamma", "a", "scale"),
+    "normal": ("norm", "loc", "scale"),
+    "link-normal": ("", "", ""),
+}
+
+
+def parse_prior(text: str) -> tuple[str, float, float]:
+    """The family and the two numbers of a prior such as `beta(1.1, 1.1)`."""
+    number = r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*"
+    if not (match := re.fullmatch(rf"\s*([\w-]+)\({number},{number}\)\s*", text.lower())):
+        raise PuzzleboxError(f"Cannot read the prior {text!r}. Write it like beta(1.1, 1.1) or gamma(1.2, 5).")
+    family, first, second = match[1], float(match[2]), float(match[3])
+    if family not in PRIORS:
+        raise unknown_name("prior", family, PRIORS)
+    if second <= 0 or (first <= 0 and family in ("beta", "gamma")):
+        raise PuzzleboxError(f"The prior {text!r} needs positive shapes and scales.")
+    return family, first, second
+
+
+def _with_prior(entry: Entry, text: str) -> Entry:
+    family, first, second = parse_prior(text)
+    if family == "link-normal" or (family == "normal" and entry.link == "identity"):
+        centre = _centre(float(_checked(entry, first)), entry.low, entry.high, entry.unit)
+        return replace(entry, centre=centre, spread=second)
+    if (family != "normal" and entry.low < 0) or (family == "beta" and entry.high > 1):
+        raise PuzzleboxError(f"The prior {text} does not cover {entry.name}'s range, {entry.low:g} to {entry.high:g}.")
+    return replace(entry, prior=text)
+
+
+def _bounded(entry: Entry, low: float, high: float) -> Entry:
+    if not (isfinite(low) and isfinite(high) and entry.low <= low < high <= entry.high):
+        raise PuzzleboxError(
+            f"The range of {entry.name} must be two rising finite numbers within {entry.low:g} to {entry.high:g}, "
+            f"not {low:g} to {high:g}."
+        )
+    centre = _centre(entry.value, low, high, entry.unit) if low < entry.value < high else 0.0
+    return replace(entry, low=low, high=high, search=(low, high), centre=centre, spread=1.5)
+
+
+def _centre(typical: float, low: float, high: float, unit: float) -> float:
+    """The link of a typical value, moved inside if it lies on a bound, as a discount of 1 does."""
+    margin = 0.1 * (high - low if isfinite(high - low) else unit)
+    return float(to_link(low + margin if typical <= low else high - margin if typical >= high else typical, low, high))
+
+
+def _checked(entry: Entry, value: Any) -> Floats:
+    try:
+        numbers = np.asarray(value, float)
+    except (TypeError, ValueError):
+        raise PuzzleboxError(f"{entry.name} must be a number, not {value!r}.") from None
+    if (outside := ~((entry.low <= numbers) & (numbers <= entry.high) & np.isfinite(numbers))).any():
+        raise PuzzleboxError(
+            f"{entry.name} must lie between {entry.low:g} and {entry.high:g}, but is {numbers[outside].flat[0]:g}."
+        )
+    return numbers

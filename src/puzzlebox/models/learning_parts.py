@@ -1,0 +1,107 @@
+"""Parts that change how values are learned."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from puzzlebox.core import Parameter, Trial, baseline, rate
+from puzzlebox.errors import PuzzleboxError
+from puzzlebox.models.values import ErrorDriven, ValueLearner
+
+
+class Asymmetry(ErrorDriven, part="asymmetry"):
+    """Negative prediction errors have a learning rate of their own."""
+
+    learning_rate_negative = rate("the learning rate for negative errors")
+
+    def step_size(self, error: Array) -> Array:
+        return jnp.where(error < 0, self.learning_rate_negative, super().step_size(error))
+
+
+class Forgetting(ValueLearner, part="forgetting"):
+    """After each outcome, the values of this state's unchosen options shrink towards a target.
+
+    Q(state, unchosen) += forgetting_rate * (forgetting_target - Q(state, unchosen))
+    """
+
+    forgetting_rate = rate("the share of an unchosen value that is lost on a trial", 0.2)
+    forgetting_target = baseline("where unchosen values end up")
+
+    def learn(self, trial: Trial) -> None:
+        super().learn(trial)
+        unchosen = trial.state[:, None] * (1 - trial.choice)
+        self.values += self.forgetting_rate * unchosen * (self.forgetting_target - self.values)
+
+
+class Counterfactual(ValueLearner, part="counterfactual"):
+    """Unchosen options learn from their forgone payoffs, where those were shown.
+
+    Q(state, unchosen) += learning_rate_counterfactual * (forgone payoff - Q(state, unchosen))
+    """
+
+    order = 1
+    example_task = "bandit(full_feedback=True)"
+
+    learning_rate_counterfactual = rate("the learning rate for forgone payoffs")
+
+    def check(self) -> None:
+        super().check()
+        if not self.layout.shows_forgone:
+            raise PuzzleboxError(
+                "counterfactual learns from forgone payoffs, and there are none: a table gives them in reward_<option> "
+                "columns. If the subject infers them from the outcome, use the part `fictive`."
+            )
+
+    def learn(self, trial: Trial) -> None:
+        super().learn(trial)
+        shown = trial.state[:, None] * trial.seen
+        self.values += self.learning_rate_counterfactual * shown * (trial.forgone - self.values)
+
+
+class Fictive(ValueLearner, part="fictive"):
+    """Unchosen options learn that they would have paid the opposite, as in a reversal task.
+
+    Q(state, unchosen) += learning_rate_fictive * (2 * fictive_midpoint - reward - Q(state, unchosen))
+    """
+
+    order = 1
+
+    learning_rate_fictive = rate("the learning rate for inferred payoffs")
+    fictive_midpoint = Parameter(
+        "the reward that is its own opposite: halfway between the lowest and the highest",
+        typical=lambda rewards: (rewards.lowest + rewards.highest) / 2,
+        unit="reward",
+        fixed=True,
+    )
+
+    def learn(self, trial: Trial) -> None:
+        super().learn(trial)
+        unchosen = trial.state[:, None] * (1 - trial.choice) * trial.available * trial.done
+        self.values += self.learning_rate_fictive * unchosen * (2 * self.fictive_midpoint - trial.reward - self.values)
+
+
+class EligibilityTrace(ErrorDriven, part="eligibility-trace"):
+    """Errors also reach the earlier steps of their episode, fading by `discount * trace_decay` a step.
+
+    Traces accumulate, and `q-learning` does not cut them after an exploratory choice.
+    """
+
+    example_task = "two-step"
+
+    trace_decay = rate("lambda: how much of an error passes one step back", 0.5)
+
+    def check(self) -> None:
+        super().check()
+        if not self.layout.multistep:
+            raise PuzzleboxError("eligibility-trace needs episodes of several steps, and these have one.")
+
+    def start(self) -> None:
+        super().start()
+        self.traces = {name: jnp.zeros(shape) for name, shape in self.creditable().items()}
+
+    def notice(self, trial: Trial) -> None:
+        self.traces = {name: jnp.where(trial.first, 0.0, trace) for name, trace in self.traces.items()}
+        super().notice(trial)
+
+    def credit(self, name: str, present: Array) -> Array:
+        self.traces[name] = self.discount * self.trace_decay * self.traces[name] + present
+        return self.traces[name]

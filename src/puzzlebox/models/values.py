@@ -1,0 +1,132 @@
+"""Learners that estimate what each option is worth, and choose by a softmax of those values."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from puzzlebox.core import Model, Trial, baseline, rate, sensitivity
+
+
+def look_up(table: Array, state: Array) -> Array:
+    """The row of a table over states that a mask picks. Sums compile to faster code than `@` does at these sizes."""
+    return (state.reshape(-1, *[1] * (table.ndim - 1)) * table).sum(axis=0)
+
+
+def best_of(values: Array, available: Array) -> Array:
+    """The highest value on offer."""
+    return jnp.where(available, values, -jnp.inf).max()
+
+
+class ErrorDriven(Model):
+    """A learner that moves its predictions by a share of their error."""
+
+    learning_rate = rate("the share of a prediction error that is learned")
+    discount = rate(
+        "what a reward is worth one step earlier", 1.0, fixed=True, applies=lambda model: model.layout.multistep
+    )
+
+    def step_size(self, error: Array) -> Array:
+        """The learning rate that applies to this error."""
+        return self.learning_rate
+
+    def credit(self, name: str, present: Array) -> Array:
+        """What an error is credited to: the present step, unless a trace recalls earlier ones."""
+        return present
+
+    def creditable(self) -> dict[str, tuple[int, ...]]:
+        """The name and shape of everything that it passes to `credit`."""
+        return {}
+
+
+class ValueLearner(ErrorDriven):
+    """A table of `values` over states and options."""
+
+    inverse_temperature = sensitivity("how strongly values determine choice")
+    initial_value = baseline("every value at the start of a session")
+
+    def start(self) -> None:
+        super().start()
+        self.values = jnp.full((self.n_states, self.n_options), self.initial_value)
+
+    def creditable(self) -> dict[str, tuple[int, ...]]:
+        return {"values": (self.n_states, self.n_options)}
+
+    def option_values(self, trial: Trial) -> Array:
+        """What the options are worth in this trial's state."""
+        return look_up(self.values, trial.state)
+
+    def preferences(self, trial: Trial) -> Array:
+        values = self.option_values(trial)
+        self.note(value=values, best_value=best_of(values, trial.available))
+        return self.inverse_temperature * values
+
+    def decide(self, trial: Trial) -> Array:
+        log_policy = super().decide(trial)
+        self.note(state_value=(self.probability * self.option_values(trial)).sum())
+        return log_policy
+
+    def notice(self, trial: Trial) -> None:
+        super().notice(trial)
+        self.note(chosen_value=(trial.choice * self.option_values(trial)).sum())
+
+    def future(self, trial: Trial) -> Array:
+        """What the rest of the episode is expected to bring, from the next state on."""
+        return best_of(look_up(self.values, trial.next_state), trial.next_available)
+
+    def learn(self, trial: Trial) -> None:
+        target = trial.reward + self.discount * self.future(trial) if self.layout.multistep else trial.reward
+        error = target - (trial.taken * self.values).sum()
+        self.note(prediction_error=error)
+        self.correct(trial.taken, error)
+
+    def correct(self, taken: Array, error: Array) -> None:
+        """Learn from an error in the value of what was taken."""
+        self.values += self.step_size(error) * error * self.credit("values", taken)
+
+
+class QLearning(ValueLearner, learner="q-learning"):
+    """The delta rule with a softmax. Within an episode it looks ahead to the best next option (Watkins 1989).
+
+    error = reward + discount * max Q(next state) - Q(state, choice)
+    Q(state, choice) += learning_rate * error
+    P = softmax(inverse_temperature * Q(state))
+    """
+
+
+class ExpectedSarsa(ValueLearner, learner="expected-sarsa"):
+    """Like `q-learning`, but it looks ahead to the next options' values, weighted by its own policy."""
+
+    def future(self, trial: Trial) -> Array:
+        ahead = Trial(trial.next_state, trial.next_available, False, trial.columns)
+        notes = dict(self.notes)
+        probability = jnp.exp(self.policy(ahead))
+        self.notes.update(notes)
+        return (probability * look_up(self.values, trial.next_state)).sum()
+
+
+class Sarsa(ValueLearner, learner="sarsa"):
+    """Like `q-learning`, but it looks ahead to the option that it really takes next.
+
+    A step's error therefore waits for the next choice, and is reported there as `onset_error`.
+    """
+
+    def start(self) -> None:
+        super().start()
+        if self.layout.multistep:
+            self.waiting, self.waiting_reward = jnp.zeros((self.n_states, self.n_options)), 0.0
+
+    def notice(self, trial: Trial) -> None:
+        super().notice(trial)
+        if self.layout.multistep:
+            ahead = self.waiting_reward + self.discount * (trial.taken * self.values).sum()
+            error = jnp.where(trial.first, 0.0, ahead - (self.waiting * self.values).sum())
+            self.note(onset_error=jnp.where(trial.first, jnp.nan, error))
+            self.correct(jnp.where(trial.first, 0.0, self.waiting), error)
+
+    def learn(self, trial: Trial) -> None:
+        error = trial.reward - (trial.taken * self.values).sum()
+        self.note(prediction_error=jnp.where(trial.done, error, jnp.nan))
+        earlier = self.memory
+        self.correct(trial.taken, error)
+        self.undo_unless(trial.done, earlier)
+        if self.layout.multistep:
+            self.waiting, self.waiting_reward = trial.taken, trial.reward  # type: ignore[assignment]
