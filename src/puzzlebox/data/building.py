@@ -31,7 +31,7 @@ _REWARD_WORDS = (
     YES_NO
     | dict.fromkeys(["win", "won", "reward", "rewarded", "correct", "hit", "success"], 1.0)
     | dict.fromkeys(["loss", "lose", "lost", "unrewarded", "no reward", "no_reward", "noreward", "no win"], 0.0)
-    | dict.fromkeys(["incorrect", "wrong", "error", "failure"], 0.0)
+    | dict.fromkeys(["incorrect", "wrong", "error", "failure", "miss"], 0.0)
 )
 
 
@@ -77,7 +77,8 @@ def build_trials(
     columns = {"choice": choices.categorical(), "reward": reward}
     optional = {"state": states.categorical, "forced": forced.copy, "scored": counted.copy}
     table = table.assign(**columns, **{role: make() for role, make in optional.items() if role in table})
-    front = [role for role in ROLES[:8] if role in table]
+    front = [role for role in ROLES[: ROLES.index("reward") + 1] if role in table]
+    table.attrs = {}
     trials = Trials(
         table=table[front + [name for name in table.columns if name not in (*front, FILE, ROW)]],
         options=choices.names,
@@ -105,13 +106,10 @@ def build_trials(
 def _refuse_rewards(table: pd.DataFrame, unreadable: NDArray[np.bool_]) -> None:
     if unreadable.any():
         words = [name for name in labels(table["reward"].head(100_000)).names if name[0].isalpha()]
-        advice = f". Or give each label its value: {option('column', f'reward=reward[{_blanks(words)}]')}"
+        values = ",".join(f"{word}=VALUE" for word in words)
+        advice = f". Or give each label its value: {option('column', f'reward=reward[{values}]')}"
         problem = not_a_number(table["reward"], unreadable)
         refuse_cells(table, "reward", unreadable, problem + (advice if 0 < len(words) <= 6 else ""))
-
-
-def _blanks(words: list[str]) -> str:
-    return ",".join(f"{word}=VALUE" for word in words)
 
 
 def _refuse_copied_rewards(reward: NDArray[np.float64], early: NDArray[np.bool_]) -> None:

@@ -23,7 +23,8 @@ BLANKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-",
 YES_NO = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 
-_INVISIBLE = str.maketrans({"\ufeff": None, "\u200b": None, "\xa0": " ", "\N{MINUS SIGN}": "-"})
+_FULL_WIDTH = {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+_LOOKALIKES = str.maketrans({"\ufeff": "", "\u200b": "", "\xa0": " ", "\N{MINUS SIGN}": "-"} | _FULL_WIDTH)
 _PADDED = r"[+-]?0[0-9]"
 
 
@@ -77,7 +78,9 @@ def cell_text(value: Any) -> str:
 
 def tidy(value: Any, *, identifier: bool = False) -> str:
     """A label without outer spaces, and with one spelling for each number. Identifiers such as 1.10 are kept."""
-    text = unicodedata.normalize("NFC", cell_text(value)).translate(_INVISIBLE).strip()
+    text = unicodedata.normalize("NFC", cell_text(value)).translate(_LOOKALIKES).strip()
+    if not identifier and text.endswith(".") and text[-3:-1].isalpha():  # typed like a sentence
+        return text[:-1]
     if not re.fullmatch(r"[0-9]+\.0+" if identifier else NUMBER, text) or re.match(_PADDED, text):
         return text
     digits = f"{Decimal(text):f}"
@@ -117,6 +120,15 @@ def labels(column: pd.Series, *, blanks: Collection[str] = BLANKS, identifier: b
     return Labels(np.array([positions.get(text.casefold(), -1) for text in texts] + [-1], np.int32)[codes], (*names,))
 
 
+def plain_numbers(text: pd.Series) -> NDArray[np.float64] | None:
+    """The quick way with a column of text, where every cell is a number or empty."""
+    try:
+        pa.array(text.head(1000)).cast(pa.float64())  # failing on a whole column is slow
+        return np.asarray(pa.array(text).cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
 def parse_numbers(
     column: pd.Series, words: dict[str, float] | None = None
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -126,9 +138,11 @@ def parse_numbers(
         return values, np.isinf(values)
     if not isinstance(column.dtype, pd.StringDtype):
         column = pd.Series(labels(column).categorical()).astype("str")
+    if (all_plain := plain_numbers(column)) is not None:
+        return all_plain, np.isinf(all_plain)
     values = np.full(len(column), np.nan)
     plain = column.str.fullmatch(NUMBER).to_numpy(bool, na_value=False)
-    values[plain] = np.asarray(pa.array(column if plain.all() else column[plain]).cast(pa.float64()))
+    values[plain] = np.asarray(pa.array(column[plain]).cast(pa.float64()))
     unreadable = np.isinf(values)
     rest = labels(column[~plain])
     meanings = [float(key) if re.fullmatch(NUMBER, key) else (words or {}).get(key, np.nan) for key in rest.keys]
@@ -148,7 +162,7 @@ def not_a_number(column: pd.Series, unreadable: NDArray[np.bool_]) -> str:
     """What to say about the first unreadable cell."""
     if re.fullmatch(r"[+-]?[0-9]+,[0-9]+", cell_text(column.iloc[int(unreadable.argmax())])):
         return "has a comma that may mark decimals or thousands. Save it with a decimal point and no thousands mark"
-    return "is not a finite number. Correct it, or leave the cell empty"
+    return "is not a finite number. Correct it, or drop its row with --where"
 
 
 def flags(table: pd.DataFrame, name: str, *, blank: bool) -> NDArray[np.bool_]:
@@ -170,13 +184,13 @@ def typed(column: pd.Series) -> pd.Series:
         truth = labels(column)
         if set(truth.keys) <= {"true", "false"} and truth.codes.min() >= 0:
             return pd.Series(truth.among({"true"}), column.index)
-    if parse_numbers(first)[1].any() or column.str.match(rf"{_PADDED}|[0-9]{{16,}}$").any():
-        return column
+    if parse_numbers(first)[1].any():
+        return column.str.strip()
     values, unreadable = parse_numbers(column)
-    if unreadable.any():
-        return column
-    whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
-    return pd.Series(values.astype(np.int64) if whole else values, column.index)
+    whole = values == np.round(values)
+    if unreadable.any() or column[whole].str.match(rf"\s*(?:{_PADDED}|[0-9]{{16,}}\s*$)").any():
+        return column.str.strip()
+    return pd.Series(values.astype(np.int64) if whole.all() and np.abs(values).max() < 2**53 else values, column.index)
 
 
 def locate(table: pd.DataFrame, position: int) -> str:
@@ -192,8 +206,9 @@ def refuse_cells(table: pd.DataFrame, name: str, bad: NDArray[np.bool_], problem
         position, others = int(bad.argmax()), int(bad.sum()) - 1
         text = cell_text(table[name].iloc[position])
         cell = repr(text[:60]) if text.strip() else "the empty cell"
+        source = table.attrs.get("sources", {}).get(name, name)
         more = f" ({others:,} more like it.)" if others else ""
-        raise DataError(f"{locate(table, position)}, column {name!r}: {cell} {problem}.{more}")
+        raise DataError(f"{locate(table, position)}, column {source!r}: {cell} {problem}.{more}")
 
 
 def option(flag: str, value: str) -> str:

@@ -73,10 +73,8 @@ def read_choices(table: pd.DataFrame, settings: Settings, offers: Offers | None)
     if offers and len(offers.sets) == 1:
         names = {key: names[key] for key in offers.names} | names
     choices = found.recoded(name for key, name in names.items() if key not in missed)
-    if settings.empty_choice:
-        choices.codes[found.codes < 0] = (
-            Labels(np.zeros(1, np.int32), (settings.empty_choice,)).recoded(choices.names).codes[0]
-        )
+    if settings.empty_choice and label_key(settings.empty_choice) not in missed:
+        choices.codes[found.codes < 0] = choices.keys.index(label_key(settings.empty_choice))
     if not (choices.codes >= 0).any():
         raise DataError("Every choice is empty or missed. Name the column of choices: --column choice=NAME")
     return choices

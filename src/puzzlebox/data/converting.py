@@ -6,7 +6,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from puzzlebox.data.cells import natural_key
+from puzzlebox.data.cells import BLANKS, natural_key
 from puzzlebox.data.reading import Source, read
 from puzzlebox.data.settings import PathLike, ReadOptions, mapping_text, settle
 from puzzlebox.data.sources import find_files
@@ -46,10 +46,13 @@ def _self_contained(trials: Trials) -> pd.DataFrame:
     """The table, with columns for whatever the user had to say about it."""
     table = trials.table
     chosen = [trials.options[code] for code in np.unique(trials.choice[trials.choice >= 0])]
+    chosen = [name for name in chosen if name.casefold() not in BLANKS]
     if trials.available is not None:
-        sets, codes = np.unique(trials.available, axis=0, return_inverse=True)
+        packed = pd.DataFrame(np.packbits(trials.available, axis=1))
+        codes = packed.groupby(list(packed.columns)).ngroup().to_numpy()
+        sets = trials.available[np.unique(codes, return_index=True)[1]]
         cells = pd.array(["|".join(np.array(trials.options)[mask]) for mask in sets], dtype="str")
-        table = table.assign(available=cells.take(codes.ravel()))
+        table = table.assign(available=cells.take(codes))
     elif list(trials.options) != sorted(chosen, key=natural_key) or "available" in table:
         table = table.assign(available="|".join(trials.options))
     return table.assign(reset_on=trials.reset_on)

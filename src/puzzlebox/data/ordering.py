@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -55,13 +55,10 @@ def put_in_order(table: pd.DataFrame, reset_on: ResetOn, date_order: str | None,
     session, dated = as_dates(identify(table, "session"), date_order, reset_on == "subject", notes)
     if reset_on == "subject" and not dated:
         _require_order(table, "session", session, subject.codes)
-    columns = {"subject": subject.plain(), "session": session.plain()}
-    if "block" in table:
-        columns["block"] = block.plain()
+    named = {"subject": subject, "session": session} | ({"block": block} if "block" in table else {})
     units = [subject.codes, session.codes, *([block.codes] if reset_on == "block" else [])]
     steps = [_steps(table)] if "step" in table else []
-    if steps:
-        columns["step"] = _whole(steps[0])
+    columns = {"step": _whole(step) for step in steps}
 
     if "trial" in table:
         trial, columns["trial"] = _trials(table)
@@ -76,11 +73,12 @@ def put_in_order(table: pd.DataFrame, reset_on: ResetOn, date_order: str | None,
         notes.append("There is no trial column, so the order of the rows is the order of the trials.")
         keys, order = units, _sorting(units)
 
-    table = table.assign(**columns)
-    if not isinstance(order, slice):
-        table = table.take(order)
-    new_subject, new_session = run_starts([units[0][order]]), run_starts([unit[order] for unit in units[:2]])
-    new_unit = run_starts([unit[order] for unit in units]) if reset_on == "block" else new_session
+    named = {role: replace(found, codes=found.codes[order]) for role, found in named.items()}
+    table = table.drop(columns=list(named), errors="ignore").assign(**columns).iloc[order]
+    table = table.assign(**{role: found.plain() for role, found in named.items()})
+    new_subject = run_starts([named["subject"].codes])
+    new_session = new_subject | run_starts([named["session"].codes])
+    new_unit = new_session | run_starts([named["block"].codes]) if reset_on == "block" else new_session
     new_episode = np.ones(len(table), bool)
     if steps:
         step = steps[0][order]
@@ -117,8 +115,8 @@ def _trials(table: pd.DataFrame) -> tuple[Key, Any]:
         return table["trial"].to_numpy(), table["trial"]
     values, unreadable = parse_numbers(table["trial"])
     _refuse_blanks(table, "trial", np.isnan(values) & ~unreadable)
-    if unreadable.all() and _counts_up((named := labels(table["trial"])).names):
-        return named.codes, named.plain()
+    if unreadable.all() and _counts_up((found := labels(table["trial"])).names):
+        return found.codes, found.plain()
     advice = f"Correct it, or drop its row with {option('where', f'trial>={np.nanmin(np.append(values, 1)):g}')}"
     refuse_cells(table, "trial", unreadable, f"is not a trial number. {advice}")
     return values, _whole(values)
@@ -151,12 +149,14 @@ def _sorting(keys: Sequence[Key]) -> NDArray[np.intp] | slice:
         tied &= key[1:] == key[:-1]
     else:
         return slice(None)
-    # One packed key sorts several times faster than many.
-    ranks = [pd.factorize(key, sort=True)[0] for key in keys]
-    sizes = [int(rank.max()) + 1 for rank in ranks]
-    if np.prod(sizes, dtype=float) >= 2**62:
-        return np.lexsort(ranks[::-1])
-    return np.argsort(np.ravel_multi_index(ranks, sizes), kind="stable")
+    # The keys and the row's position, packed into one integer, sort many times faster than they do apart.
+    packed, size = np.zeros(len(tied) + 1, np.int64), len(tied) + 1
+    for key in keys:
+        ranks, values = pd.factorize(key, sort=True)
+        if (size := size * len(values)) >= 2**63:
+            return np.lexsort(keys[::-1])
+        packed = packed * len(values) + ranks
+    return np.sort(packed * len(packed) + np.arange(len(packed))) % len(packed)
 
 
 def _restarts(keys: Sequence[Key], order: NDArray[np.intp] | slice, block: Key, steps: int) -> bool:

@@ -1,6 +1,7 @@
 """What only the user can know. Each question comes with the options that answer it."""
 
 import re
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,6 @@ def miss_suspects(
         return []
     # A first step earns nothing itself, so a choice is judged by what its whole episode earned.
     earned = np.bincount(episode, np.nan_to_num(reward))
-    earned[np.bincount(episode, ~np.isnan(reward)) == 0] = np.nan
     outcomes = pd.Series(earned[episode]).groupby(choices.codes).agg(["min", "max", "size"]).drop(-1, errors="ignore")
     varies = outcomes["max"] > outcomes["min"]
     suspects = []
@@ -38,10 +38,10 @@ def miss_suspects(
         name = choices.names[code]
         if describes_option(table, name) or (offers and name.casefold() in offers.names):
             continue
-        if name in _MISS_CODES and not most >= outcomes["max"].max():
+        if name in _MISS_CODES and (most == 0 or most < outcomes["max"].max()):
             suspect = varies.any() and not varies[code]
         else:
-            suspect = varies.sum() >= 2 and not varies[code] and (count >= 5 or np.isnan(most))
+            suspect = varies.sum() >= 2 and not varies[code] and count >= 5
         if suspect or (_SURELY_A_MISS.fullmatch(name.casefold()) and len(choices.names) < 20):
             suspects.append(name)
     return suspects
@@ -53,6 +53,7 @@ def ask(trials: Trials, settings: Settings, suspects: list[str]) -> None:
         *_about_rows(trials, settings),
         *_about_blocks(trials, settings),
         *_about_choices(trials, settings, suspects),
+        *_about_spelling(trials, settings),
         *_about_rewards(trials, settings),
         *_about_states(trials, settings),
     ]
@@ -113,6 +114,27 @@ def _about_choices(trials: Trials, settings: Settings, suspects: list[str]) -> l
     return []
 
 
+def _about_spelling(trials: Trials, settings: Settings) -> list[str]:
+    words = [name for name in trials.options if name.isalpha() and not describes_option(trials.table, name)]
+    if settings.options or len(trials.options) < 3 or not 1 < len(words) <= _FEW_VALUES:
+        return []
+    counts = dict(
+        zip(trials.options, np.bincount(trials.choice + 1, minlength=len(trials.options) + 1)[1:], strict=True)
+    )
+    slips = [
+        f"{rare}={usual}"
+        for rare in words
+        for usual in get_close_matches(rare, [name for name in words if counts[name] > 20 * counts[rare] > 0], 1, 0.75)
+    ]
+    answers = {
+        option("column", f"choice=choice[{','.join(slips)}]"): "yes",
+        option("options", ",".join(trials.options)): "no: these are all real options",
+    }
+    return (
+        _question(f"Some rare choices resemble common ones: {listed(slips)}. Are they slips?", answers) if slips else []
+    )
+
+
 def _about_rewards(trials: Trials, settings: Settings) -> list[str]:
     outcomes = trials.reward[trials.teaches & trials.ends_episode]
     seen = outcomes[~np.isnan(outcomes)]
@@ -132,6 +154,7 @@ def _about_states(trials: Trials, settings: Settings) -> list[str]:
         name
         for name in user_columns(table)
         if _STATE_NAMES.fullmatch(name_key(name))
+        and not any(text.startswith(f"{name}[") for text in settings.column.values())
         and 1 < table[name].nunique() <= _FEW_VALUES
         and (run_starts([pd.factorize(table[name])[0]]) & same_memory).any()
     ]
@@ -139,6 +162,7 @@ def _about_states(trials: Trials, settings: Settings) -> list[str]:
     if trials.step.any():
         answers = answers or {"--column state=NAME": "this one"}
         text = "Trials have several steps. Which column says what state each step was in?"
-        return _question(text, answers | {"--column state=none": "none: each step is one state"})
-    text = f"The column {listed(names)} takes a few values. Does the subject learn separately for each?"
+        answers["--column state=none"] = "none: each step is one state"
+        return _question(text, answers | {"--column trial=step": "none: the step column just counts trials"})
+    text = f"A few values recur in {listed(names)}. Does the subject learn separately for each?"
     return _question(text, answers | {"--column state=none": "no"}) if names else []

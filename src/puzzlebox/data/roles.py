@@ -50,7 +50,9 @@ _USUAL_NAMES = {
 ROLES = tuple(_USUAL_NAMES)
 WIDE_ROLES = ("choice1", "state2", "choice2")
 _EVENT_ROLES = ("subject", "session", "time", "event", "option", "amount")
+_TRIAL_ROLES = tuple(role for role in ROLES if role not in (*WIDE_ROLES, *_EVENT_ROLES[2:]))
 _LOOSE_NAMES = {"id", "day", "date", "sessiondate"}  # these may instead number or stamp each row
+_HINTS = {"choice": "key button side hand pick lever port option", "reward": "corr acc score money earn pellet"}
 _TIERS = {
     role: [{role.replace("_", "")}, *(set(tier.split()) for tier in tiers)] for role, tiers in _USUAL_NAMES.items()
 }
@@ -133,30 +135,38 @@ def assign_roles(table: pd.DataFrame, roles: Mapping[str, Role]) -> pd.DataFrame
     """The table with each role under its standard name. Other columns stay, renamed if they have a role's name."""
     values = {role: _values(table, role, source) for role, source in roles.items()}
     used_up = {source.columns[0] for source in roles.values() if len(source.columns) == 1 and not source.translation}
-    reserved = {name_key(role) for role in (_EVENT_ROLES if "event" in roles else (*ROLES[:12], *roles))}
+    reserved = {name_key(role) for role in (_EVENT_ROLES if "event" in roles else (*_TRIAL_ROLES, *roles))}
     for name in table.columns:
         if name not in used_up:
             new_name = name
             while name_key(new_name) in reserved or (new_name != name and new_name in table):
                 new_name += "_original"
             values[new_name] = table[name]
-    return pd.DataFrame(values, index=table.index, copy=False)
+    assigned = pd.DataFrame(values, index=table.index, copy=False)
+    assigned.attrs["sources"] = {role: source.columns[0] for role, source in roles.items()}  # for error messages
+    return assigned
 
 
 def _layout(present: set[str], named: Mapping[str, str], has_choice: bool) -> tuple[Iterable[str], set[str]]:
     """The roles that this kind of table can have, and those that it must."""
+    if "time" in present and {"event", "option"} & present and "reward" not in present and not has_choice:
+        return _EVENT_ROLES, {"time", "event"}
     if {"time", "event"} <= present and ("event" in named or not (has_choice or {"choice", "reward"} <= present)):
         return _EVENT_ROLES, {"time", "event"}
-    trial_roles = [role for role in ROLES if role not in _EVENT_ROLES[2:]]
     if {"choice1", "choice2"} <= present and ("choice1" in named or not (has_choice or "choice" in named)):
-        return [role for role in trial_roles if role not in ("choice", "state", "step")], {"reward", *WIDE_ROLES}
-    return [role for role in trial_roles if role not in WIDE_ROLES], {"choice", "reward"}
+        return [role for role in _TRIAL_ROLES + WIDE_ROLES if role not in ("choice", "state", "step")], {
+            "reward",
+            *WIDE_ROLES,
+        }
+    return _TRIAL_ROLES, {"choice", "reward"}
 
 
 def _candidates(table: pd.DataFrame, role: str, free: list[str], usual: bool) -> list[str]:
     for tier in _TIERS[role][: None if usual else 1]:
         names = [name for name in free if name_key(name) in tier]
         names = [name for name in names if name_key(name) not in _LOOSE_NAMES or _groups_rows(table[name])]
+        if role not in ("choice", "reward", "time", "event"):  # a field that the experimenter left blank
+            names = [name for name in names if table[name].count()]
         if names:
             return names
     return []
@@ -173,8 +183,9 @@ def _interchangeable(table: pd.DataFrame, role: str, names: list[str]) -> bool:
 
 
 def _nearest(role: str, names: list[str]) -> str:
-    usual = set().union(*_TIERS[role])
-    near = [name for name in names if get_close_matches(name_key(name), usual, cutoff=0.7)]
+    usual = set().union(*_TIERS[role], _HINTS.get(role, "").split())
+    names = [name for name in names if not re.search(r"(time|onset|offset|duration|\.rt$)", name, re.IGNORECASE)]
+    near = [name for name in names if get_close_matches(name_key(name), usual, cutoff=0.78)]
     near += [name for name in names if any(word in name_key(name) for word in usual) and name not in near]
     near.sort(key=lambda name: not name.endswith(".keys"))
     return " or ".join(option("column", f"{role}={name}") for name in near[:3] or ["NAME"])
