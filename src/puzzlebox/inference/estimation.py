@@ -1,0 +1,99 @@
+"""Estimates for each unit on its own, by maximum likelihood or at the mode of the posterior."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from puzzlebox.core.backend import across_cores, core_count
+from puzzlebox.core.record import Floats
+from puzzlebox.inference.intervals import Z_95, covariances, likelihood_intervals
+from puzzlebox.inference.landscape import Landscape, Posterior
+from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.search import FINE, find_summits
+from puzzlebox.progress import advance
+
+Columns = TypeVar("Columns", bound=tuple[NDArray[np.generic], ...])
+
+_ROWS_PER_PIECE = 1 << 18
+_UNITS_PER_PIECE = 500
+
+
+class Estimates(NamedTuple):
+    """Arrays with a row for each unit and, but for the first three, a column for each free parameter."""
+
+    log_likelihood: Floats
+    log_prior: Floats
+    converged: NDArray[np.bool_]
+    values: Floats
+    lower: Floats
+    upper: Floats
+    at_bound: NDArray[np.bool_]
+    unidentified: NDArray[np.bool_]
+
+
+class Modes(NamedTuple):
+    """Each unit's best values, and the log-likelihood there."""
+
+    values: Floats
+    log_likelihood: Floats
+
+
+def maximum_likelihood(likelihood: Likelihood) -> Estimates:
+    """With likelihood intervals."""
+    landscape = Landscape(likelihood)
+    lower, upper, summit = likelihood_intervals(landscape, found := find_summits(landscape))
+    if (raised := np.flatnonzero(summit.height > found.height)).size:
+        again = Landscape(likelihood.but(units=likelihood.units.take(raised)))
+        polished = again.ascend(summit.point[raised], np.arange(len(raised)), FINE)
+        lower[raised], upper[raised], _ = likelihood_intervals(again, polished)
+        summit.point[raised], summit.height[raised], summit.converged[raised] = polished
+    values, lower, upper = map(landscape.to_values, (summit.point, lower, upper))
+    low, high = landscape.limits
+    open_ended = np.array([entry.link == "identity" for entry in landscape.entries], bool)
+    # An open-ended parameter whose interval runs into the search's limit could be anything beyond it.
+    unidentified = np.where(open_ended, (lower <= low) | (upper >= high), upper - lower >= 0.97 * (high - low))
+    at_bound = ((values <= low) | (values >= high)) & ~unidentified
+    return Estimates(summit.height, 0 * summit.height, summit.converged, values, lower, upper, at_bound, unidentified)
+
+
+def maximum_posterior(likelihood: Likelihood) -> Estimates:
+    """With the intervals of a normal approximation on the link scale."""
+    posterior, units = Posterior(likelihood), np.arange(len(likelihood.units))
+    point, height, converged = find_summits(posterior)
+    spread = np.minimum(np.sqrt(np.einsum("uii->ui", covariances(posterior.curvature(point, units)))), 15.0)
+    values, lower, upper = (posterior.to_values(point + z * spread) for z in (0, -Z_95, Z_95))
+    log_prior = posterior.log_prior(point, units)[:, 0]
+    at_bound = np.array([entry.link == "logit" for entry in posterior.entries], bool) & (np.abs(point) > 10)
+    unidentified = (spread * posterior.unit > 0.9 * posterior.spread) & ~at_bound  # the data left the prior as it was
+    return Estimates(height - log_prior, log_prior, converged, values, lower, upper, at_bound, unidentified)
+
+
+def likelihood_modes(likelihood: Likelihood) -> Modes:
+    """Maximum likelihood, without intervals."""
+    landscape = Landscape(likelihood)
+    summit = find_summits(landscape)
+    return Modes(landscape.to_values(summit.point), summit.height)
+
+
+def posterior_modes(likelihood: Likelihood) -> Modes:
+    """The mode of the posterior, without intervals."""
+    posterior = Posterior(likelihood)
+    point, height, _ = find_summits(posterior)
+    return Modes(posterior.to_values(point), height - posterior.log_prior(point, np.arange(len(point)))[:, 0])
+
+
+def piece_by_piece(method: Callable[[Likelihood], Columns], likelihood: Likelihood) -> Columns:
+    """Apply a method to a few units at a time, which bounds memory, occupies the cores and shows progress."""
+    units = likelihood.units
+    load = np.cumsum(np.maximum(units.lengths / _ROWS_PER_PIECE, 1 / _UNITS_PER_PIECE))
+    pieces = np.array_split(np.arange(len(units)), min(len(units), int(np.ceil(load[-1]))))
+    # A few pieces would leave cores idle at the end, and each piece's own replays can use them all.
+    each = across_cores if len(pieces) >= 4 * core_count() else map
+    activity, results = f"Fitting {likelihood.model.name}", []
+    advance(activity, 0, len(pieces))
+    for result in each(lambda piece: method(likelihood.but(units=units.take(piece))), pieces):
+        results.append(result)
+        advance(activity, len(results), len(pieces))
+    return type(results[0])(*map(np.concatenate, zip(*results, strict=True)))

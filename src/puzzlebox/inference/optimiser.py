@@ -1,0 +1,158 @@
+"""Local maximisation of many small problems at once, each within a box.
+
+All problems take a step together, so that one call of the engine serves them all, and each leaves when it is done.
+Library optimisers under `vmap` make every problem wait for the slowest.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from puzzlebox.core.record import Floats, Integers
+
+# Points, the problem that each belongs to, and whether a gradient is wanted: the height, followed by the gradient.
+Surface = Callable[[Floats, Integers, bool], Floats]
+
+_LEAST_DAMPING = 1e-4
+_LONGEST_STEP = 1.5
+_MOST_STEPS = 200
+
+
+class Summit(NamedTuple):
+    """Where each problem ended."""
+
+    point: Floats
+    height: Floats
+    converged: NDArray[np.bool_]
+
+
+def curvature(
+    surface: Surface, points: Floats, problems: Integers, high: Floats, gradient: Floats | None = None
+) -> Floats:
+    """Minus the Hessian, from differences of the gradient."""
+    count, size = points.shape
+    gradient = surface(points, problems, True)[:, 1:] if gradient is None else gradient
+    step = np.where(points + 1e-6 > high, -1e-6, 1e-6)
+    moved = points[:, None] + step[:, :, None] * np.eye(size)
+    gradients = surface(moved.reshape(count * size, size), np.repeat(problems, size), True)[:, 1:]
+    bend = np.nan_to_num(
+        (gradient[:, None] - gradients.reshape(count, size, size)) / step[:, :, None], posinf=0, neginf=0
+    )
+    return (bend + bend.swapaxes(1, 2)) / 2
+
+
+def rough_curvature(surface: Surface, points: Floats, problems: Integers, step: float = 0.4) -> Floats:
+    """Minus the Hessian of a surface with jumps, from heights that are far enough apart to average over them."""
+    count, size = points.shape
+    axes = step * np.eye(size)
+    offsets = (
+        np.stack([one * axes[:, None] + other * axes for one in (1, -1) for other in (1, -1)]).reshape(-1, size) / 2
+    )
+    heights = surface((points[:, None] + offsets).reshape(-1, size), np.repeat(problems, len(offsets)), False)
+    return np.einsum("c,ucij->uij", [-1, 1, 1, -1], heights.reshape(count, 4, size, size)) / step**2
+
+
+def positive_definite(matrices: Floats, least: float = 0.0) -> Floats:
+    """Symmetric matrices with each eigenvalue replaced by its size, or by `least`."""
+    sizes, axes = np.linalg.eigh(matrices)
+    return (axes * np.maximum(np.abs(sizes), least)[:, None]) @ axes.swapaxes(1, 2)
+
+
+def climb(surface: Surface, starts: Floats, problems: Integers, low: Floats, high: Floats, tolerance: float) -> Summit:
+    """Damped quasi-Newton ascent, until a full Newton step promises less than `tolerance`."""
+    low, high = np.broadcast_to(low, starts.shape), np.broadcast_to(high, starts.shape)
+    point = np.clip(starts, low, high)
+    height, gradient = _usable(surface(point, problems, True))
+    bend = positive_definite(curvature(surface, point, problems, high.max(axis=0, initial=-np.inf), gradient))
+    damping = np.full(len(point), _LEAST_DAMPING)
+    converged, going = np.zeros(len(point), bool), np.flatnonzero(np.isfinite(height))
+    for _ in range(_MOST_STEPS):
+        room = (low[going] - point[going], high[going] - point[going])
+        step, promise, best_promise = _propose(gradient[going], bend[going], damping[going], *room)
+        # Where the surface has a kink, as a maximum over values gives it, the steps shrink to nothing instead.
+        done = (best_promise < tolerance) | (np.abs(step).max(axis=1) < 1e-10)
+        converged[going[done]] = True
+        going, step, promise = going[~done], step[~done], promise[~done]
+        if not len(going):
+            break
+        tried = np.clip(point[going] + step, low[going], high[going])
+        new_height, new_gradient = _usable(surface(tried, problems[going], True))
+        gain = new_height - height[going]
+        telling = gain > -10 * np.abs(promise) - 1  # a plunge says little about the curvature here
+        update = going[telling]
+        bend[update] = _bfgs(bend[update], step[telling], gradient[update] - new_gradient[telling])
+        along = np.einsum("ui,uij,uj->u", step, bend[going], step) / (step**2).sum(axis=1)
+        poor, good = gain < 0.1 * np.abs(promise), gain > 0.6 * np.abs(promise)
+        damping[going] = np.where(poor, 4 * damping[going] + along, np.where(good, 0.1, 0.7) * damping[going])
+        damping[going] = np.clip(damping[going], _LEAST_DAMPING, 1e100)
+        better = going[gain > 0]
+        point[better], height[better], gradient[better] = tried[gain > 0], new_height[gain > 0], new_gradient[gain > 0]
+    return Summit(point, height, converged)
+
+
+def _usable(result: Floats) -> tuple[Floats, Floats]:
+    fine = (np.abs(result) < 1e60).all(axis=1)
+    return np.where(fine, result[:, 0], -np.inf), np.where(fine[:, None], result[:, 1:], 0.0)
+
+
+def _propose(
+    gradient: Floats, bend: Floats, damping: Floats, down: Floats, up: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """A step that stays in the box, the gain that it promises, and the gain that an undamped step would."""
+    identity = np.eye(gradient.shape[1])
+
+    def solve(pinned: NDArray[np.bool_], at: Floats, damping: Floats | float) -> Floats:
+        # The relative part keeps the matrix invertible when its entries differ by many orders of magnitude.
+        damped = bend * (1 + 1e-10 * identity) + np.multiply.outer(damping, identity)
+        matrix = np.where(pinned[:, :, None], identity, damped)
+        return np.where(pinned, at, np.linalg.solve(matrix, np.where(pinned, at, gradient)[..., None])[..., 0])
+
+    pinned = ((down >= 0) & (gradient <= 0)) | ((up <= 0) & (gradient >= 0))
+    best_promise = (gradient * solve(pinned, 0 * gradient, _LEAST_DAMPING)).sum(axis=1) / 2
+    step = solve(pinned, 0 * gradient, damping)
+    longest = np.abs(step).max(axis=1, keepdims=True)
+    step *= _LONGEST_STEP / np.maximum(longest, _LONGEST_STEP)
+    if (outside := (step < down) | (step > up)).any():
+        # Stop the coordinates that would leave the box at its wall, and solve again for the others.
+        again = solve(pinned | outside, np.clip(step, down, up), damping)
+        step = np.where(outside.any(axis=1, keepdims=True), again, step)
+        step = np.clip(step, np.maximum(down, -_LONGEST_STEP), np.minimum(up, _LONGEST_STEP))
+    promise = (gradient * step).sum(axis=1) - np.einsum("ui,uij,uj->u", step, bend, step) / 2
+    return step, promise, np.abs(best_promise)
+
+
+def _bfgs(bend: Floats, step: Floats, change: Floats) -> Floats:
+    """Powell's damped update, which keeps the matrix positive definite."""
+    expected = np.einsum("uij,uj->ui", bend, step) + 1e-8 * step
+    promised, found = (step * expected).sum(axis=1), (step * change).sum(axis=1)
+    trusted = np.where(found < 0.2 * promised, 0.8 * promised / np.maximum(promised - found, 1e-300), 1.0)[:, None]
+    change = trusted * change + (1 - trusted) * expected
+
+    def outer(vectors: Floats) -> Floats:
+        scale = np.maximum((step * vectors).sum(axis=1), 1e-100)
+        return vectors[:, :, None] * vectors[:, None] / scale[:, None, None]
+
+    return bend - outer(expected) + outer(change)
+
+
+def wander(surface: Surface, starts: Floats, problems: Integers, low: Floats, high: Floats, tolerance: float) -> Summit:
+    """Ascent without gradients: try moves of many sizes, in some of the coordinates, and keep the best."""
+    low, high = np.broadcast_to(low, starts.shape), np.broadcast_to(high, starts.shape)
+    point = np.clip(starts, low, high)
+    count, size = point.shape
+    height = np.nan_to_num(surface(point, problems, False)[:, 0], nan=-np.inf, neginf=-np.inf)
+    generator, tries, everyone = np.random.default_rng(0), 8 * size, np.arange(count)
+    rounds = int(-3 * np.log10(tolerance))
+    for finest in np.geomspace(0.2, np.sqrt(tolerance), rounds):
+        sizes = np.geomspace(finest, min(1.5, 300 * finest), tries)[:, None]
+        moving = generator.random((tries, size)).argsort(axis=1) < generator.integers(1, size + 1, (tries, 1))
+        tried = np.clip(
+            point[:, None] + sizes * moving * generator.normal(size=(tries, size)), low[:, None], high[:, None]
+        )
+        heights = surface(tried.reshape(-1, size), np.repeat(problems, tries), False).reshape(count, tries)
+        best = np.nan_to_num(heights, nan=-np.inf).argmax(axis=1)
+        better = heights[everyone, best] > height
+        point[better], height[better] = tried[everyone, best][better], heights[everyone, best][better]
+    return Summit(point, height, np.isfinite(height))

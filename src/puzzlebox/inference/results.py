@@ -1,0 +1,95 @@
+"""A fitted model."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from puzzlebox.core.record import Floats
+from puzzlebox.data import Events, Trials
+from puzzlebox.inference.estimation import Estimates
+from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.units import By, unit_keys
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """`parameters` has a row for each unit, `trials` one for each row of the data, and `group` the population."""
+
+    data: Trials | Events
+    likelihood: Likelihood
+    parameters: pd.DataFrame
+    options: dict[str, Any]  # what `fit` was asked for
+    group: pd.DataFrame | None = None
+    notes: tuple[str, ...] = field(default=())
+
+    @property
+    def model(self) -> str:
+        """The model's name."""
+        return self.likelihood.model.name
+
+    @property
+    def names(self) -> list[str]:
+        """The parameters that were estimated."""
+        return self.likelihood.space.names
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The parameters that were not, and their values."""
+        return self.likelihood.space.fixed
+
+    @property
+    def log_likelihood(self) -> float:
+        """Summed over the units, at their estimates."""
+        return float(self.parameters["log_likelihood"].sum())
+
+    @property
+    def values(self) -> Floats:
+        """Units x all of the model's entries, as the engine takes them."""
+        return self.likelihood.space.complete(self.parameters[self.names].to_numpy(float))
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """Every input row, with `choice_probability` (one step ahead) and the model's inner quantities."""
+        return self.likelihood.table(self.values)
+
+    def __repr__(self) -> str:
+        return f"{self.model}, by {self.options['method']}\n{self.parameters!r}"
+
+
+def parameter_table(likelihood: Likelihood, by: By, estimates: Estimates) -> pd.DataFrame:
+    """A row for each unit, with a status that says what to distrust."""
+    names, n_choices = likelihood.space.names, likelihood.n_choices
+    record, failed = likelihood.record, ~np.isfinite(estimates.log_likelihood)
+    blank = failed | ((n_choices == 0) & (estimates.log_likelihood == 0) & (estimates.log_prior == 0))
+    columns: dict[str, Any] = {}
+    for index, name in enumerate(names):
+        for suffix, numbers in {"": estimates.values, "_lower": estimates.lower, "_upper": estimates.upper}.items():
+            columns[name + suffix] = np.where(blank, np.nan, numbers[:, index])
+    used = sum(
+        likelihood.units.total(np.concatenate([[0], np.cumsum(record.outcome == option)])) > 0
+        for option in range(len(record.layout.options))
+    )
+    problems = [
+        np.where(estimates.converged, "", "not converged"),
+        np.where((used == 1) & bool(names), "not identified: only one option was ever chosen", ""),
+        np.where(used == 1, "", _naming("not identified", estimates.unidentified, names)),
+        _naming("at a bound", estimates.at_bound, names),
+    ]
+    status = ["; ".join(filter(None, found)) or "ok" for found in zip(*problems, strict=True)]
+    columns |= {
+        "log_likelihood": np.where(failed, np.nan, estimates.log_likelihood),
+        "log_prior": estimates.log_prior,
+        "n_choices": n_choices,
+        "status": np.select(
+            [failed, n_choices == 0], ["failed: the likelihood is not a number", "not identified: no choices"], status
+        ),
+    }
+    return pd.concat([unit_keys(record, by), pd.DataFrame(columns)], axis=1)
+
+
+def _naming(problem: str, flags: Any, names: list[str]) -> list[str]:
+    lists = (", ".join(name for name, flag in zip(names, row, strict=True) if flag) for row in flags.tolist())
+    return [f"{problem}: {listed}" if listed else "" for listed in lists]
