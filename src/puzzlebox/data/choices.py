@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 import pandas as pd
@@ -157,7 +158,7 @@ def _refuse_measurements(column: pd.Series, settings: Settings, offers: Offers |
     measured = count > MAX_OPTIONS
     if 20 < count <= MAX_OPTIONS and not (settings.options or offers):
         sizes = [float(key) for key in map(label_key, values) if re.fullmatch(NUMBER, key)]
-        measured = len(sizes) > 20 and (np.median(sizes) > 2 * count or not all(size.is_integer() for size in sizes))
+        measured = len(sizes) > 20 and (median(sizes) > 2 * count or not all(size.is_integer() for size in sizes))
     if measured:
         limit = (
             f"The limit is {MAX_OPTIONS:,} options." if count > MAX_OPTIONS else "If they are, list them in --options."

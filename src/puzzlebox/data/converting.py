@@ -55,4 +55,6 @@ def _self_contained(trials: Trials) -> pd.DataFrame:
         table = table.assign(available=cells.take(codes))
     elif list(trials.options) != sorted(chosen, key=natural_key) or "available" in table:
         table = table.assign(available="|".join(trials.options))
+    if "available" in table and (barred := [name for name in trials.options if "|" in name]):
+        raise DataError(f"A clean table separates offered options with |, so rename the option {barred[0]!r}.")
     return table.assign(reset_on=trials.reset_on)

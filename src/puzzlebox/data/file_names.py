@@ -99,8 +99,9 @@ def _differences(names: Sequence[list[str]]) -> list[list[str]]:
     if len({len(words) for words in names}) == 1:
         varying = [place for place, column in enumerate(zip(*names, strict=True)) if len(set(column)) > 1]
         return [[words[place] for place in varying] for words in names]
-    shared = min(len(os.path.commonprefix(names)), min(map(len, names)) - 1)
-    return [words[max(shared, 0) :] for words in names]
+    places = list(zip(*names, strict=False))
+    shared = next((place for place, column in enumerate(places) if len(set(column)) > 1), max(len(places) - 1, 0))
+    return [words[shared:] for words in names]
 
 
 def _joined(names: Sequence[list[str]]) -> list[str]:

@@ -55,10 +55,12 @@ def put_in_order(table: pd.DataFrame, reset_on: ResetOn, date_order: str | None,
     session, dated = as_dates(identify(table, "session"), date_order, reset_on == "subject", notes)
     if reset_on == "subject" and not dated:
         _require_order(table, "session", session, subject.codes)
+    if "subject" not in table:
+        notes.append("There is no subject column, so all rows are taken as one subject's.")
     named = {"subject": subject, "session": session} | ({"block": block} if "block" in table else {})
     units = [subject.codes, session.codes, *([block.codes] if reset_on == "block" else [])]
     steps = [_steps(table)] if "step" in table else []
-    columns = {"step": _whole(step) for step in steps}
+    columns = {"step": _whole(steps[0])} if steps else {}
 
     if "trial" in table:
         trial, columns["trial"] = _trials(table)

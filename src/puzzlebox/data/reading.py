@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack, cast
+from typing import TypeAlias, Unpack, cast
 
 import pandas as pd
 
@@ -18,13 +18,13 @@ from puzzlebox.data.layouts import decode, lengthen
 from puzzlebox.data.medpc import is_medpc, read_medpc
 from puzzlebox.data.ordering import identify
 from puzzlebox.data.roles import ROLES, Role, assign_roles, find_roles, matching_columns, user_columns, usual_column
-from puzzlebox.data.selecting import add_covariates, keep_rows, parse_condition
+from puzzlebox.data.selecting import add_covariates, apply_conditions, keep_rows, parse_condition
 from puzzlebox.data.settings import PathLike, ReadOptions, Settings, given, settle
 from puzzlebox.data.sources import add_units, find_files, join_files, require_roles
 from puzzlebox.data.trials import ResetOn, Trials
 from puzzlebox.errors import DataError
 
-Source = PathLike | Sequence[PathLike] | pd.DataFrame | Trials | Events
+Source: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame | Trials | Events
 
 MAX_ROWS = 50_000_000
 
@@ -53,42 +53,10 @@ def read(source: Source, **read_options: Unpack[ReadOptions]) -> Trials | Events
     table, parts = _load(source, settings, notes)
     if not 0 < len(table) <= MAX_ROWS:
         raise DataError(f"The table has {len(table):,} rows; it needs at least one, and at most {MAX_ROWS:,}.")
-
-    # A condition may be about a column of the file, or about one that is yet to come: a role or a covariate.
-    conditions = [parse_condition(text) for text in settings.where]
-    later = [condition for condition in conditions if not condition.applies(table)]
-    total = len(table)
-    for condition in conditions:
-        table = table if condition in later else keep_rows(table, condition)
-    settled = "reset_on" in table
-    if settled:
+    if settled := "reset_on" in table:  # as `convert` writes it
         settings = replace(settings, reset_on=settings.reset_on or _recorded_reset(table))
-        table, named = table.drop(columns="reset_on"), _own_names(table, settings.column)
-    else:
-        table, named = decode(table, _own_names(table, settings.column), notes)
-    roles = find_roles(table, named, usual=not settled)
-    notes += _describe(roles, named)
-    if parts:
-        require_roles(table, parts, roles)
-    table = assign_roles(table, roles)
-    for condition in [condition for condition in later if condition.applies(table)]:
-        table = keep_rows(table, condition)
-        later.remove(condition)
-    if parts:
-        table = add_units(table, parts, named, notes)
-        carried = [
-            name for name in user_columns(table) if name not in {*roles, "subject", "session"} - {"schedule_block"}
-        ]
-        table = table.assign(**{name: typed(table[name]) for name in carried})
-    if settings.covariates is not None:
-        covariates = settings.covariates
-        covariates = read_table(covariates) if isinstance(covariates, Path) else from_frame(covariates)
-        table = add_covariates(table, covariates, roles)
-    for condition in later:
-        table = keep_rows(table, condition)
-    if conditions:
-        notes.append(f"Kept {len(table):,} of {total:,} rows, where {' and '.join(settings.where)}.")
-
+        table = table.drop(columns="reset_on")
+    table, roles = _standardise(table, parts, settings, settled, notes)
     if "event" in roles:
         return _events(table, settings, roles, notes)
     if "choice1" in roles:
@@ -119,6 +87,35 @@ def _load(
         return from_frame(events), []
     expected = [word for text in settings.column.values() for word in (text, *re.split(r"[+\[]", text))]
     return join_files(paths, expected)
+
+
+def _standardise(
+    table: pd.DataFrame, parts: Sequence[Part], settings: Settings, settled: bool, notes: list[str]
+) -> tuple[pd.DataFrame, dict[str, Role]]:
+    """The rows to keep, with roles under their standard names, and where each role came from."""
+    # A condition may be about a column of the file, a role or a covariate, and applies as soon as that is there.
+    total = len(table)
+    table, waiting = apply_conditions(table, [parse_condition(text) for text in settings.where])
+    named = _own_names(table, settings.column)
+    if not settled:
+        table, named = decode(table, named, notes)
+    roles = find_roles(table, named, usual=not settled)
+    notes += _describe(roles, named)
+    if parts:
+        require_roles(table, parts, roles)
+    table, waiting = apply_conditions(assign_roles(table, roles), waiting)
+    if parts:
+        labelled = {*roles, "subject", "session"} - {"schedule_block"}
+        table = table.assign(**{name: typed(table[name]) for name in user_columns(table) if name not in labelled})
+        table, waiting = apply_conditions(add_units(table, parts, named, notes), waiting)
+    if (covariates := settings.covariates) is not None:
+        covariates = read_table(covariates) if isinstance(covariates, Path) else from_frame(covariates)
+        table = add_covariates(table, covariates, roles)
+    for condition in waiting:
+        table = keep_rows(table, condition)
+    if settings.where:
+        notes.append(f"Kept {len(table):,} of {total:,} rows, where {' and '.join(settings.where)}.")
+    return table, roles
 
 
 def _own_names(table: pd.DataFrame, named: Mapping[str, str]) -> dict[str, str]:

@@ -27,12 +27,17 @@ _USUAL_NAMES = {
     ),
     "session": (_numbered("session sess ses") + " sessionindex sessionidx", "sessiondate", "day", "date", "run runid"),
     "block": (_numbered("block") + " blockindex blockidx nblock",),
-    "trial": (_numbered("trial") + " trials ntrial itrial trialidx trialcount trialinblock", "trialindex"),
+    "trial": (
+        _numbered("trial") + " trials ntrial itrial trialidx trialcount trialinblock trialinsession",
+        "trialindex",
+        "round",
+        "t",
+    ),
     "step": ("trialstage trialstep",),
     "state": ("cue",),
     "choice": (
         "choices chosen action response resp chosenoption chosenarm chosenside animalresponse keypressed",
-        "deck arm decision selection",
+        "deck arm decision selection choiceside chosendeck chosenstimulus",
     ),
     "reward": ("rewards outcome payoff rewarded rew reinforced reinforcement", "feedback points win rewardvolume"),
     "schedule_block": (),
@@ -56,7 +61,7 @@ _HINTS = {"choice": "key button side hand pick lever port option", "reward": "co
 _TIERS = {
     role: [{role.replace("_", "")}, *(set(tier.split()) for tier in tiers)] for role, tiers in _USUAL_NAMES.items()
 }
-KNOWN_NAMES = frozenset(name for tiers in _TIERS.values() for tier in tiers for name in tier) | {"gain", "loss"}
+KNOWN_NAMES = frozenset(name for tiers in _TIERS.values() for tier in tiers for name in tier) - {"t"} | {"gain", "loss"}
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ def find_roles(table: pd.DataFrame, named: Mapping[str, str], *, usual: bool = T
     present = {role for role in ROLES if role in roles or found.get(role)}
     wanted, required = _layout(present, named, has_choice="choice" in map(name_key, free))
     if "step" in present and "trial" in found:  # jsPsych's trial_index counts screens, so each step has its own
-        found["trial"] = [name for name in found["trial"] if name_key(name) != "trialindex"]
+        found["trial"] = [name for name in found["trial"] if name_key(name) not in ("trialindex", "t")]
 
     problems = []
     for role in wanted:

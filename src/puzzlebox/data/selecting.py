@@ -25,16 +25,20 @@ class Condition:
     test: str
     value: str
 
-    def applies(self, table: pd.DataFrame) -> bool:
-        """Whether the table has the column that this is about."""
-        return bool(matching_columns(table, self.name))
-
 
 def parse_condition(text: str) -> Condition:
     """Read `name=value`, `name!=value`, `name<value` and the like."""
     if not (match := re.fullmatch(r"(.+?)(!=|<=|>=|==|=|<|>)(.*)", text, re.DOTALL)):
         raise DataError(f"Cannot read --where {text!r}. Write name=value, name!=value, 'name<value' or 'name>value'.")
     return Condition(match[1].strip(), match[2], match[3].strip())
+
+
+def apply_conditions(table: pd.DataFrame, conditions: list[Condition]) -> tuple[pd.DataFrame, list[Condition]]:
+    """The rows that meet the conditions on this table's columns, and the conditions on columns that it lacks."""
+    waiting = [condition for condition in conditions if not matching_columns(table, condition.name)]
+    for condition in conditions:
+        table = table if condition in waiting else keep_rows(table, condition)
+    return table, waiting
 
 
 def keep_rows(table: pd.DataFrame, condition: Condition) -> pd.DataFrame:
@@ -100,9 +104,7 @@ def _compare(column: pd.Series, condition: Condition) -> NDArray[np.bool_]:
         values, unreadable = parse_numbers(column)
         commas = column[unreadable].astype("str").str.contains(r"[0-9],[0-9]")
         if commas.any():
-            raise DataError(
-                f"Cannot compare {commas.index.size} cells of {condition.name!r}: their commas are unclear."
-            )
+            raise DataError(f"The commas in {condition.name!r} may mark decimals or thousands. Use decimal points.")
         return compare(values, float(condition.value))
     found = labels(column)
     if not all(re.match(r"\d{4}-\d\d-\d\d", text) for text in (condition.value, *found.names)):

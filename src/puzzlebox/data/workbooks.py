@@ -15,8 +15,11 @@ from puzzlebox.errors import DataError
 def read_workbook(path: Path, known: Collection[str]) -> dict[str, pd.DataFrame]:
     """The tables in the sheets that hold data, by name, every cell as text."""
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=path.suffix.casefold() != ".ods") as book:
-            sheets = {name: _grid(book.get_sheet_by_name(name)) for name in book.sheet_names}
+        with CalamineWorkbook.from_path(path) as book:
+            merged = path.suffix.casefold() != ".ods"  # the library cannot give that format's merged cells
+            sheets = {
+                name: _grid(book.get_sheet_by_name(name, load_merged_cells=merged), merged) for name in book.sheet_names
+            }
     except CalamineError as error:
         raise DataError(f"Cannot read {path} as a workbook: {error}") from error
     headers = {}
@@ -37,13 +40,13 @@ def read_workbook(path: Path, known: Collection[str]) -> dict[str, pd.DataFrame]
     return tables
 
 
-def _grid(sheet: CalamineSheet) -> list[list[Any]]:
+def _grid(sheet: CalamineSheet, merged: bool) -> list[list[Any]]:
     """The cells. A failed formula must not pass for an empty cell, and a cell merged down several rows fills them."""
     rows = [
         [cell.value if isinstance(cell, CellError) else cell for cell in row]
         for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
     ]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in (merged and sheet.merged_cell_ranges) or ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     return rows
