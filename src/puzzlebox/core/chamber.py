@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core.noise import Noise
+from puzzlebox.core.record import Floats
 from puzzlebox.core.task import Outcome, World
 from puzzlebox.errors import PuzzleboxError
 
@@ -47,3 +48,7 @@ class Chamber(World):
     def step(self, world: Any, now: Moment, noise: Noise) -> tuple[Any, Outcome]:
         """Move on to this moment, which is never later than `next_event`. A reward of 0 is no event."""
         raise NotImplementedError
+
+    def steady_payoffs(self, latencies: Floats) -> Floats:
+        """Options x latencies: the mean reward per response at a steady pace. Only models that plan a pace ask."""
+        raise PuzzleboxError(f"This model plans its pace, so the task {self.name} needs a method `steady_payoffs`.")

@@ -2,10 +2,11 @@
 
 from math import inf
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Parameter, log_softmax, pull
+from puzzlebox.core import Parameter, pull
 from puzzlebox.core.stays import Stay, StayModel
 
 # Log odds beyond this are certainty, and their exponential must stay finite.
@@ -36,7 +37,7 @@ class Switching(StayModel):
 
     def shares(self, stay: Stay) -> Array:
         """The shares of time that its present preferences would give."""
-        return jnp.exp(log_softmax(self.preferences(stay), jnp.ones(self.n_options, bool)))
+        return jax.nn.softmax(self.preferences(stay))
 
     def leaving_rates(self, stay: Stay) -> Array:
         preferences = self.preferences(stay)

@@ -6,10 +6,10 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import NDArray
 
 from puzzlebox.core import Layout, Noise, Outcome
 from puzzlebox.core.chamber import Chamber, Moment
+from puzzlebox.core.record import Floats
 from puzzlebox.data.events import SINGLE_OPTION
 from puzzlebox.tasks.bandits import option_labels, require
 
@@ -43,7 +43,7 @@ class Schedules(Chamber):
             self.response_rate > 0 or intervals.all(), f"{self.name} counts responses, so response_rate cannot be 0."
         )
 
-    def requirements(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def requirements(self) -> tuple[Floats, Floats]:
         """The mean seconds (blocks x options) and the mean responses (options) that a reward takes."""
         raise NotImplementedError
 
@@ -81,6 +81,12 @@ class Schedules(Chamber):
         columns = {"schedule_block": block + 1} | ({"rate": _pick(1 / intervals, block)} if intervals.all() else {})
         return timers, Outcome(paid.sum().astype(float), columns=columns)
 
+    def steady_payoffs(self, latencies: Floats) -> Floats:
+        intervals, ratios = self.requirements()
+        with np.errstate(divide="ignore"):
+            pace = latencies / intervals[0, :, None]  # infinite where there is no interval
+            return (-np.expm1(-pace) if self.variable else 1 / np.maximum(np.ceil(1 / pace), 1)) / ratios[:, None]
+
     def _drawn(self, block: Array, noise: Noise) -> tuple[Array, Array]:
         """The seconds and the responses that each option's next reward would take."""
         intervals, ratios = self.requirements()
@@ -92,12 +98,12 @@ class Schedules(Chamber):
         return interval, ratio
 
 
-def _pick(rows: Array | NDArray[np.float64], index: Array) -> Array:
+def _pick(rows: Array | Floats, index: Array) -> Array:
     chosen = (jnp.arange(len(rows)) == index).reshape(-1, *[1] * (rows.ndim - 1))
     return jnp.where(chosen, rows, 0.0).sum(axis=0)
 
 
-def _require_intervals(intervals: float | NDArray[np.float64]) -> None:
+def _require_intervals(intervals: float | Floats) -> None:
     require(np.greater(intervals, 0), f"An interval must be above 0 seconds, not {np.min(intervals):g}.")
 
 
@@ -129,7 +135,7 @@ class ConcurrentIntervals(Schedules, name="concurrent-vi"):
         _require_intervals(self.requirements()[0])
         super().__post_init__()
 
-    def requirements(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def requirements(self) -> tuple[Floats, Floats]:
         swapped = [np.roll(self.intervals, turn + 1) for turn in range(len(self.changes))]
         return np.array([self.intervals, *(self.later_intervals or swapped)], float), np.ones(len(self.intervals))
 
@@ -150,7 +156,7 @@ class ConcurrentRatios(Schedules, name="concurrent-vr"):
         require(len(self.ratios) >= 2, f"{self.name} needs at least two ratios.")
         super().__post_init__()
 
-    def requirements(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def requirements(self) -> tuple[Floats, Floats]:
         return np.zeros((1, len(self.ratios))), np.array(self.ratios, float)
 
 
@@ -166,7 +172,7 @@ class IntervalAgainstRatio(Schedules, name="concurrent-vi-vr"):
         _require_intervals(self.interval)
         super().__post_init__()
 
-    def requirements(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def requirements(self) -> tuple[Floats, Floats]:
         return np.array([[self.interval, 0.0]]), np.array([1.0, self.ratio])
 
 
@@ -181,7 +187,7 @@ class VariableInterval(Schedules, name="variable-interval"):
         _require_intervals(self.interval)
         super().__post_init__()
 
-    def requirements(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def requirements(self) -> tuple[Floats, Floats]:
         return np.array([[self.interval]], float), np.ones(1)
 
 
@@ -199,7 +205,7 @@ class VariableRatio(Schedules, name="variable-ratio"):
     response_rate: float = 1.0
     ratio: float = 10.0
 
-    def requirements(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def requirements(self) -> tuple[Floats, Floats]:
         return np.zeros((1, 1)), np.array([self.ratio], float)
 
 
