@@ -58,6 +58,11 @@ def test_text_files(tmp_path, name):
     assert_same(save(tmp_path, VARIANTS[name]))
 
 
+def test_data_that_resemble_units_or_totals_are_kept(tmp_path):
+    assert len(read(save(tmp_path, "subject,choice,reward,note\nSum,a,1,\nSum,b,0,\n"))) == 2
+    assert len(read(save(tmp_path, "choice,reward,note\ns,,\ns,1,\nk,0,\n"))) == 3
+
+
 def test_other_formats(tmp_path):
     FRAME.to_parquet(tmp_path / "a.parquet")
     FRAME.to_json(tmp_path / "a.json", orient="records")

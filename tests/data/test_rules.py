@@ -216,6 +216,18 @@ def test_dates_order_sessions_and_are_asked_about_only_where_order_matters():
     assert "session[pre=1,post=2]" in refusal(frame.assign(session=["pre", "post"]), reset_on="subject")
 
 
+def test_what_numbers_or_stamps_trials_does_not_silently_reset_memory():
+    assert "--reset-on subject" in refusal(bandit(subject=np.arange(40) // 10, day=np.arange(40) % 10))
+    stamps = pd.Timestamp("2024-03-14 10:00") + pd.to_timedelta(np.arange(40) // 4, "min")
+    assert "--column session=none" in refusal(bandit(date=stamps))
+    assert len(read(bandit(date=stamps), column={"session": "none"}).memory_starts) == 2
+
+
+def test_money_as_spreadsheets_show_it():
+    trials = read(table(choice=list("abab"), reward=["$1.25", "($0.50)", "2-", "-€3"]))
+    assert trials.reward.tolist() == [1.25, -0.5, -2, -3]
+
+
 def test_where_and_covariates():
     frame = bandit(rows=6, animal=["007", "007", "8", "8", "9", "9"], rt=[1, 9, 1, None, 1, 1], phase=list("tttttp"))
     groups = table(animal=["9", "8", "007"], group=["drug", "sham", "sham"])

@@ -145,10 +145,15 @@ def parse_numbers(
     values[plain] = np.asarray(pa.array(column[plain]).cast(pa.float64()))
     unreadable = np.isinf(values)
     rest = labels(column[~plain])
-    meanings = [float(key) if re.fullmatch(NUMBER, key) else (words or {}).get(key, np.nan) for key in rest.keys]
-    values[~plain] = np.array([*meanings, np.nan])[rest.codes]
-    unreadable[~plain] = (rest.codes >= 0) & np.isnan(values[~plain])
+    values[~plain] = np.array([*(_number(key, words) for key in rest.keys), np.nan])[rest.codes]
+    unreadable[~plain] = (rest.codes >= 0) & ~np.isfinite(values[~plain])
     return values, unreadable
+
+
+def _number(key: str, words: dict[str, float] | None) -> float:
+    if words is not None:  # an outcome, which may be money as a spreadsheet shows it: ($1.25) or 1.25-
+        key = re.sub(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", re.sub(r"\s*[$£€]\s*", "", key))
+    return float(key) if re.fullmatch(NUMBER, key) else (words or {}).get(key, np.nan)
 
 
 def numbers(table: pd.DataFrame, name: str, words: dict[str, float] | None = None) -> NDArray[np.float64]:

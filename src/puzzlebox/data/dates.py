@@ -28,6 +28,11 @@ def as_dates(sessions: Labels, date_order: str | None, order_matters: bool, note
             raise DataError(f"Session {bad!r} is not a date like the others. Write the dates as in 2024-03-31.")
         return sessions, False
     ranks, dates = pd.factorize(readings[0], sort=True)
+    if len(dates) > 5 and not date_order and pd.Series(dates).diff().median() <= pd.Timedelta(minutes=1):
+        raise DataError(
+            f"Sessions such as {sessions.names[0]!r} are at most a minute apart. If these times stamp trials, add "
+            "--column session=none. If they are sessions, add --column 'session=session[dmy]' (or [mdy])"
+        )
     names = [cell_text(date) for date in dates]
     if not readings[0].equals(readings[-1]):
         if not np.array_equal(ranks, pd.factorize(readings[-1], sort=True)[0]):

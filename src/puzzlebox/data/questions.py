@@ -51,6 +51,7 @@ def ask(trials: Trials, settings: Settings, suspects: list[str]) -> None:
     """Stop with every open question at once."""
     questions = [
         *_about_rows(trials, settings),
+        *_about_sessions(trials, settings),
         *_about_blocks(trials, settings),
         *_about_choices(trials, settings, suspects),
         *_about_spelling(trials, settings),
@@ -83,6 +84,14 @@ def _about_rows(trials: Trials, settings: Settings) -> list[str]:
         text = "Some rows without a choice look like instructions or other screens. Which rows are trials?"
         return _question(text, {option("where", condition): "these, or give a condition of your own"})
     return []
+
+
+def _about_sessions(trials: Trials, settings: Settings) -> list[str]:
+    sessions, subjects = len(trials.session_starts) - 1, len(trials.subject_starts) - 1
+    if settings.reset_on or sessions < 5 * subjects or sessions < trials.ends_episode.sum():
+        return []
+    answers = {"--reset-on subject": "yes", "--reset-on session": "no: nothing can then be learned"}
+    return _question("Every session has one trial. Does memory carry over from one to the next?", answers)
 
 
 def _about_blocks(trials: Trials, settings: Settings) -> list[str]:

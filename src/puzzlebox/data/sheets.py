@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from puzzlebox.data.cells import BLANKS, ROW, cell_text, tidy
+from puzzlebox.data.cells import BLANKS, ROW, cell_text, label_key, tidy
 from puzzlebox.data.decimals import with_decimal_points
 from puzzlebox.data.roles import name_key
 from puzzlebox.errors import DataError
@@ -75,12 +75,19 @@ def _data_rows(table: pd.DataFrame, header: dict[str, str]) -> pd.DataFrame:
             repeat = repeat[repeat[name].isin([header[name], "\ufeff" + header[name]])]
     if len(blank) or len(repeat):
         table = table.drop(blank.index.union(repeat.index))
-    if len(table) > 1 and all(_UNIT.fullmatch(cell) for cell in _filled(table, 0)):
+    if len(table) > 1 and all(_is_marker(table[name], 0, _UNIT) for name in _filled(table, 0)) and table.shape[1] > 2:
         table = table.iloc[1:]
-    while len(table) > 1 and 0 < len(last := _filled(table, -1)) < table.shape[1] and _FOOTER.fullmatch(last[0]):
+    while len(table) > 1 and 0 < len(last := _filled(table, -1)) < table.shape[1]:
+        if not _is_marker(table[last[0]], -1, _FOOTER):
+            break
         table = table.iloc[:-1]
     return table
 
 
 def _filled(table: pd.DataFrame, row: int) -> list[str]:
-    return [text for cell in table.iloc[row] if (text := cell_text(cell).strip().casefold()) not in BLANKS]
+    return [name for name, cell in table.iloc[row].items() if label_key(cell) not in BLANKS]
+
+
+def _is_marker(column: pd.Series, row: int, pattern: re.Pattern[str]) -> bool:
+    """A word that recurs in its column is data: a mouse may be called Sum, and a key s."""
+    return bool(pattern.fullmatch(label_key(column.iloc[row])) and (column == column.iloc[row]).sum() == 1)
