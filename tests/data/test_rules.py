@@ -122,6 +122,18 @@ def test_a_safe_option_is_not_taken_for_a_miss():
     assert read(frame).options == ("0", "1", "2")
 
 
+def test_a_short_run_of_equal_wins_is_not_taken_for_misses():
+    frame = bandit("ABCD")
+    frame.loc[frame["choice"] == "B", "reward"] = 100
+    assert read(frame).options == ("A", "B", "C", "D")
+
+
+def test_steps_are_the_states_where_no_column_could_be():
+    frame = table(step=[1, 2, 1, 2], choice=list("abba"), reward=[0, 1, 0, 0])
+    assert read(frame).state.tolist() == [0, 1, 0, 1]
+    assert "--column state=NAME" in refusal(frame.assign(planet=list("exey")))
+
+
 def test_categories_give_the_order_and_options_never_chosen():
     choice = pd.Categorical(["risky", "risky"], ["safe", "risky"])
     assert read(table(choice=choice, reward=[0, 1], p_safe=1.0, p_risky=0.5)).options == ("safe", "risky")

@@ -46,8 +46,10 @@ def build_trials(
     table, new_episode = ordered.table, ordered.new_episode
     if not settings.reset_on and (ordered.new_memory == ordered.new_session).all():
         reset_on = "session"
-    episode = np.cumsum(new_episode) - 1
-    step = (np.arange(len(table)) - np.flatnonzero(new_episode)[episode]).astype(np.int32)
+    episode, step = np.arange(len(table), dtype=np.int32), np.zeros(len(table), np.int32)
+    if not new_episode.all():
+        step = episode - np.maximum.accumulate(episode * new_episode)
+        episode = np.cumsum(new_episode, dtype=np.int32) - 1
     ends_episode = np.roll(new_episode, -1)
 
     offers = read_offers(table)
@@ -67,7 +69,7 @@ def build_trials(
         reward[np.isnan(reward) & teaches] = settings.empty_reward
     if step.any():
         _refuse_copied_rewards(reward, teaches & ~ends_episode)
-    if np.isnan(reward[teaches]).all() and teaches.any():
+    if teaches.any() and np.isnan(reward).all(where=teaches):
         raise DataError("Every reward is empty. Name the column of rewards: --column reward=NAME")
 
     states = read_states(table, step, teaches & ~asked_about)
@@ -85,7 +87,7 @@ def build_trials(
         states=states.names,
         reset_on=reset_on,
         choice=choices.codes,
-        reward=np.where(missed, np.nan, reward),
+        reward=np.where(missed, np.nan, reward) if missed.any() else reward,
         state=np.maximum(states.codes, 0),
         step=step,
         ends_episode=ends_episode,

@@ -42,7 +42,8 @@ class Labels:
 
     def among(self, keys: Collection[str]) -> NDArray[np.bool_]:
         """Which rows have one of these labels."""
-        return np.array([key in keys for key in self.keys] + [False])[self.codes]
+        wanted = np.array([key in keys for key in self.keys] + [False])
+        return wanted[self.codes] if wanted.any() else np.zeros(len(self.codes), bool)
 
     def recoded(self, names: Iterable[str]) -> "Labels":
         """The same cells as codes into other names. A label that is not among them becomes blank."""

@@ -65,7 +65,7 @@ def from_frame(frame: pd.DataFrame, first_row: int = 0) -> pd.DataFrame:
     for name in table.columns[table.dtypes == "object"]:
         if pd.api.types.infer_dtype(table[name]).startswith(("mixed", "unknown")):
             table[name] = text_column(table[name])
-    return table.assign(**{ROW: np.arange(first_row, first_row + len(table))})
+    return table.assign(**{ROW: np.arange(first_row, first_row + len(table), dtype=np.int32)})
 
 
 def _utf8(path: Path) -> bytes:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from puzzlebox.data.cells import Labels, cell_text, labels, listed, option
 from puzzlebox.data.choices import Offers, describes_option
-from puzzlebox.data.roles import name_key, user_columns
+from puzzlebox.data.roles import ROLES, name_key, user_columns
 from puzzlebox.data.settings import Settings
 from puzzlebox.data.trials import Trials, run_starts
 from puzzlebox.errors import DataError
@@ -24,7 +24,7 @@ _FEW_VALUES = 24
 
 
 def miss_suspects(
-    table: pd.DataFrame, choices: Labels, reward: NDArray[np.float64], episode: NDArray[np.intp], offers: Offers | None
+    table: pd.DataFrame, choices: Labels, reward: NDArray[np.float64], episode: NDArray[np.int32], offers: Offers | None
 ) -> list[str]:
     """Labels beyond two real options that look like miss codes: what follows them never varies."""
     if len(choices.names) < 3:
@@ -33,6 +33,7 @@ def miss_suspects(
     earned = np.bincount(episode, np.nan_to_num(reward))
     outcomes = pd.Series(earned[episode]).groupby(choices.codes).agg(["min", "max", "size"]).drop(-1, errors="ignore")
     varies = outcomes["max"] > outcomes["min"]
+    declared = isinstance(table["choice"].dtype, pd.CategoricalDtype)
     suspects = []
     for code, _, most, count in outcomes.itertuples():
         name = choices.names[code]
@@ -41,7 +42,9 @@ def miss_suspects(
         if name in _MISS_CODES and (most == 0 or most < outcomes["max"].max()):
             suspect = varies.any() and not varies[code]
         else:
-            suspect = varies.sum() >= 2 and not varies[code] and count >= 5
+            # A few equal wins in a row are common, and categories were declared by whoever made the table.
+            enough = count >= (30 if most > 0 else 5) and not (declared and name.isalpha() and most > 0)
+            suspect = varies.sum() >= 2 and not varies[code] and enough
         if suspect or (_SURELY_A_MISS.fullmatch(name.casefold()) and len(choices.names) < 20):
             suspects.append(name)
     return suspects
@@ -145,9 +148,11 @@ def _about_spelling(trials: Trials, settings: Settings) -> list[str]:
 
 
 def _about_rewards(trials: Trials, settings: Settings) -> list[str]:
-    outcomes = trials.reward[trials.teaches & trials.ends_episode]
-    seen = outcomes[~np.isnan(outcomes)]
-    if settings.empty_reward is not None or len(seen) in (0, len(outcomes)) or seen.min() != seen.max():
+    outcomes, empty = trials.teaches & trials.ends_episode, np.isnan(trials.reward)
+    if settings.empty_reward is not None or not (outcomes & empty).any():
+        return []
+    seen = trials.reward[outcomes & ~empty]
+    if not len(seen) or seen.min() != seen.max():
         return []
     answers = {"--empty-reward 0": "yes: nothing was earned", "--empty-reward none": "no: there was no feedback"}
     return _question(f"Every reward is {cell_text(seen[0])} or empty. Is an empty reward a 0?", answers)
@@ -168,7 +173,7 @@ def _about_states(trials: Trials, settings: Settings) -> list[str]:
         and (run_starts([pd.factorize(table[name])[0]]) & same_memory).any()
     ]
     answers = {option("column", f"state={name}"): f"yes, one for each {name}" for name in names}
-    if trials.step.any():
+    if trials.step.any() and any(name not in ROLES and 1 < table[name].nunique() <= _FEW_VALUES for name in table):
         answers = answers or {"--column state=NAME": "this one"}
         text = "Trials have several steps. Which column says what state each step was in?"
         answers["--column state=none"] = "none: each step is one state"
