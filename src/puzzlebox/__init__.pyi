@@ -28,10 +28,15 @@ from .tasks import task as task
 
 __version__: str
 from . import phenomena as phenomena
+from .core.stays import StayModel as StayModel
 from .data import Events as Events
 from .data import convert as convert
+from .inference.comparison import Comparison as Comparison
+from .inference.comparison import compare as compare
 from .inference.fitting import fit as fit
 from .inference.likelihood import log_likelihood as log_likelihood
 from .inference.likelihood import replay as replay
 from .inference.results import Fit as Fit
+from .inference.saving import load as load
+from .inference.selection import select_models as select_models
 from .phenomena import reproduce as reproduce

@@ -31,6 +31,7 @@ class Agent:
     columns: ClassVar[tuple[str, ...]] = ()  # further numeric columns of the table that it reads
     smooth: ClassVar[bool] = True  # false where the likelihood is flat or jumps, so that gradients mislead
     has_likelihood: ClassVar[bool] = True  # false where it learns from hidden noise
+    held_out_only: ClassVar[bool] = False  # true where it has so many parameters that only prediction counts
     example_task: ClassVar[str] = "reversal"  # a task in which it makes sense
 
     noise: Noise  # only in simulations

@@ -103,6 +103,12 @@ def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
     return call
 
 
+def program_of(function: Callable[..., Any], *arguments: Any) -> str:
+    """What a function computes, as text that is the same in every process and holds all its constants."""
+    with computing():
+        return jax.jit(function).lower(*arguments).as_text()
+
+
 def core_count() -> int:
     """The cores that this process may use, or `PUZZLEBOX_THREADS`."""
     if threads := os.environ.get("PUZZLEBOX_THREADS"):

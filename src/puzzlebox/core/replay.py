@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from puzzlebox.core.agent import Agent, Memory
-from puzzlebox.core.backend import across_cores, compiled, core_count, lane_count
+from puzzlebox.core.backend import across_cores, compiled, core_count, lane_count, program_of
 from puzzlebox.core.lanes import in_lanes, record_steps
 from puzzlebox.core.record import Floats, Integers, Record
 from puzzlebox.core.setting import Layout
@@ -35,6 +35,16 @@ def _step(
 ) -> tuple[Agent, Array]:
     agent = model.running(layout, values, memory)
     return agent, agent.replay({name: column.at[index].get(mode="clip") for name, column in columns.items()})
+
+
+def traced_step(model: type[Agent], record: Record, entries: int) -> str:
+    """The program that starts a model and replays one row, as text."""
+
+    def first_step(values: Array, row: Columns) -> Any:
+        agent = model.running(record.layout, values)
+        return agent.replay(row), agent.memory
+
+    return program_of(first_step, np.zeros(entries), {name: column[0] for name, column in record.columns.items()})
 
 
 def _span_total(

@@ -1,18 +1,17 @@
 """Estimates for each unit on its own, by maximum likelihood or at the mode of the posterior."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-from puzzlebox.core.backend import across_cores, core_count
 from puzzlebox.core.record import Floats
 from puzzlebox.inference.intervals import Z_95, covariances, likelihood_intervals
 from puzzlebox.inference.landscape import Landscape, Posterior
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.search import FINE, find_summits
-from puzzlebox.progress import advance
+from puzzlebox.inference.spreading import on_cluster, spread
 
 Columns = TypeVar("Columns", bound=tuple[NDArray[np.generic], ...])
 
@@ -55,7 +54,9 @@ def maximum_likelihood(likelihood: Likelihood) -> Estimates:
     # An open-ended parameter whose interval runs into the search's limit could be anything beyond it.
     unidentified = np.where(open_ended, (lower <= low) | (upper >= high), upper - lower >= 0.97 * (high - low))
     at_bound = ((values <= low) | (values >= high)) & ~unidentified
-    return Estimates(summit.height, 0 * summit.height, summit.converged, values, lower, upper, at_bound, unidentified)
+    return Estimates(
+        summit.height, np.zeros(len(values)), summit.converged, values, lower, upper, at_bound, unidentified
+    )
 
 
 def maximum_posterior(likelihood: Likelihood) -> Estimates:
@@ -85,15 +86,13 @@ def posterior_modes(likelihood: Likelihood) -> Modes:
 
 
 def piece_by_piece(method: Callable[[Likelihood], Columns], likelihood: Likelihood) -> Columns:
-    """Apply a method to a few units at a time, which bounds memory, occupies the cores and shows progress."""
+    """Apply a method to a few units at a time, which bounds memory, occupies the cores or a cluster, and can resume."""
     units = likelihood.units
-    load = np.cumsum(np.maximum(units.lengths / _ROWS_PER_PIECE, 1 / _UNITS_PER_PIECE))
-    pieces = np.array_split(np.arange(len(units)), min(len(units), int(np.ceil(load[-1]))))
-    # A few pieces would leave cores idle at the end, and each piece's own replays can use them all.
-    each = across_cores if len(pieces) >= 4 * core_count() else map
-    activity, results = f"Fitting {likelihood.model.name}", []
-    advance(activity, 0, len(pieces))
-    for result in each(lambda piece: method(likelihood.but(units=units.take(piece))), pieces):
-        results.append(result)
-        advance(activity, len(results), len(pieces))
-    return type(results[0])(*map(np.concatenate, zip(*results, strict=True)))
+    load = np.maximum(units.lengths / _ROWS_PER_PIECE, 1 / _UNITS_PER_PIECE).sum()
+    groups = np.array_split(np.arange(len(units)), min(len(units), int(np.ceil(load))))
+    pieces = [likelihood.but(units=units.take(group)) for group in groups]
+    pieces = [piece.trimmed() for piece in pieces] if on_cluster() else pieces
+    results = spread(
+        f"Fitting {likelihood.model.name}", method, pieces, lambda piece: (method.__name__, piece.essence())
+    )
+    return get_type_hints(method)["return"](*map(np.concatenate, zip(*results, strict=True)))

@@ -11,7 +11,7 @@ from puzzlebox import models
 from puzzlebox.core import Agent
 from puzzlebox.core.model import by_option
 from puzzlebox.core.record import Floats, Integers, Record
-from puzzlebox.core.replay import inner_quantities, require_likelihood
+from puzzlebox.core.replay import inner_quantities, require_likelihood, traced_step
 from puzzlebox.core.replay import replay as replay_spans
 from puzzlebox.core.space import Space
 from puzzlebox.data import ReadOptions, Source, read
@@ -65,6 +65,21 @@ class Likelihood:
             if len(spans):
                 totals[part][counts > 0] = np.add.reduceat(each, (np.cumsum(counts) - counts)[counts > 0])
         return totals
+
+    def trimmed(self) -> "Likelihood":
+        """With only the rows that its units replay, to be sent to another machine."""
+        record, units = self.record, self.units
+        first, stop = (units.starts.min(), units.stops.max()) if len(units.starts) else (0, 1)
+        rows, ends = slice(first, stop), np.array([0, stop - first])
+        columns = {name: column[rows] for name, column in record.columns.items()}
+        part = Record(pd.DataFrame(), columns, record.layout, record.rewards, record.outcome[rows], ends, ends, ends)
+        return self.but(record=part, units=Units(units.starts - first, units.stops - first, units.first))
+
+    def essence(self) -> tuple[Any, ...]:
+        """All that its values depend on. The model is there as what it computes, so an edit to its code counts."""
+        part = self.trimmed()
+        record, program = part.record, traced_step(self.model, part.record, len(self.space.entries))
+        return program, self.model.smooth, repr(self.space), record.columns, record.outcome, vars(part.units)
 
     def table(self, values: Floats) -> pd.DataFrame:
         """The input's rows in the input's order, with the model's inner quantities at each unit's complete values."""

@@ -1,29 +1,28 @@
 """A fitted model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from puzzlebox.core.record import Floats
 from puzzlebox.data import Events, Trials
-from puzzlebox.inference.estimation import Estimates
+from puzzlebox.inference.groups import GroupFit
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.units import By, unit_keys
+from puzzlebox.inference.saving import FitTables, run_record, save_folder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(FitTables):
     """`parameters` has a row for each unit, `trials` one for each row of the data, and `group` the population."""
 
     data: Trials | Events
     likelihood: Likelihood
     parameters: pd.DataFrame
     options: dict[str, Any]  # what `fit` was asked for
-    group: pd.DataFrame | None = None
-    notes: tuple[str, ...] = field(default=())
+    group_fit: GroupFit | None = None
 
     @property
     def model(self) -> str:
@@ -41,11 +40,6 @@ class Fit:
         return self.likelihood.space.fixed
 
     @property
-    def log_likelihood(self) -> float:
-        """Summed over the units, at their estimates."""
-        return float(self.parameters["log_likelihood"].sum())
-
-    @property
     def values(self) -> Floats:
         """Units x all of the model's entries, as the engine takes them."""
         return self.likelihood.space.complete(self.parameters[self.names].to_numpy(float))
@@ -55,41 +49,45 @@ class Fit:
         """Every input row, with `choice_probability` (one step ahead) and the model's inner quantities."""
         return self.likelihood.table(self.values)
 
-    def __repr__(self) -> str:
-        return f"{self.model}, by {self.options['method']}\n{self.parameters!r}"
+    @property
+    def group(self) -> pd.DataFrame | None:
+        """The group's means, spreads and effects, for `em` and `bayes`."""
+        return self.group_fit.group if self.group_fit else None
 
+    @property
+    def draws(self) -> dict[str, Floats] | None:
+        """For `bayes`, chains x draws (x units) by name."""
+        return self.group_fit.draws if self.group_fit else None
 
-def parameter_table(likelihood: Likelihood, by: By, estimates: Estimates) -> pd.DataFrame:
-    """A row for each unit, with a status that says what to distrust."""
-    names, n_choices = likelihood.space.names, likelihood.n_choices
-    record, failed = likelihood.record, ~np.isfinite(estimates.log_likelihood)
-    blank = failed | ((n_choices == 0) & (estimates.log_likelihood == 0) & (estimates.log_prior == 0))
-    columns: dict[str, Any] = {}
-    for index, name in enumerate(names):
-        for suffix, numbers in {"": estimates.values, "_lower": estimates.lower, "_upper": estimates.upper}.items():
-            columns[name + suffix] = np.where(blank, np.nan, numbers[:, index])
-    used = sum(
-        likelihood.units.total(np.concatenate([[0], np.cumsum(record.outcome == option)])) > 0
-        for option in range(len(record.layout.options))
-    )
-    problems = [
-        np.where(estimates.converged, "", "not converged"),
-        np.where((used == 1) & bool(names), "not identified: only one option was ever chosen", ""),
-        np.where(used == 1, "", _naming("not identified", estimates.unidentified, names)),
-        _naming("at a bound", estimates.at_bound, names),
-    ]
-    status = ["; ".join(filter(None, found)) or "ok" for found in zip(*problems, strict=True)]
-    columns |= {
-        "log_likelihood": np.where(failed, np.nan, estimates.log_likelihood),
-        "log_prior": estimates.log_prior,
-        "n_choices": n_choices,
-        "status": np.select(
-            [failed, n_choices == 0], ["failed: the likelihood is not a number", "not identified: no choices"], status
-        ),
-    }
-    return pd.concat([unit_keys(record, by), pd.DataFrame(columns)], axis=1)
+    @property
+    def log_evidence(self) -> float | None:
+        """For `em` and `bayes`, with the units' and the group's parameters integrated out."""
+        return float(self.group_fit.unit_evidence.sum()) if self.group_fit else None
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed, and what to distrust, in plain sentences."""
+        notes = [f"Fixed: {', '.join(f'{name} = {value:g}' for name, value in self.fixed.items())}."] * bool(self.fixed)
+        if (neutral := self.likelihood.record.rewards.neutral) and neutral in self.fixed.values():
+            notes.append(f"Since 0 lies outside the range of rewards, the mean reward, {neutral:g}, takes its place.")
+        if doubtful := int((self.parameters["status"] != "ok").sum()):
+            notes.append(f"{doubtful:,} of {len(self.parameters):,} units have something to distrust: see `status`.")
+        return (*notes, *(self.group_fit.notes if self.group_fit else ()))
 
-def _naming(problem: str, flags: Any, names: list[str]) -> list[str]:
-    lists = (", ".join(name for name, flag in zip(names, row, strict=True) if flag) for row in flags.tolist())
-    return [f"{problem}: {listed}" if listed else "" for listed in lists]
+    @cached_property
+    def run(self) -> dict[str, Any]:
+        """How it was made: what `run.json` holds."""
+        entries = {
+            entry.name: {
+                "range": [float(end) for end in entry.search],
+                "link": entry.link,
+                "prior": entry.prior or f"normal({entry.centre:.6g}, {entry.spread:.6g}) on the link scale",
+            }
+            for entry in self.likelihood.space.free
+        }
+        details = {"parameters": entries, "fixed": self.fixed, "log_evidence": self.log_evidence}
+        return run_record("fit", self.data, self.options, self.notes, model=self.model, **details)
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write the tables and `run.json`, for `pb.load`."""
+        save_folder(folder, self.files(), self.run, overwrite)
