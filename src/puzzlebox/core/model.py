@@ -1,6 +1,7 @@
 """Models of discrete choice: what their authors write, and how a trial runs through it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -44,6 +45,11 @@ class Trial(NamedTuple):
         """A mask over states x options of what was just done."""
         return self.state[:, None] * self.choice
 
+    @property
+    def ahead(self) -> "Trial":
+        """The next step, before its choice. It has this step's columns, and no state if the episode is over."""
+        return Trial(self.next_state, self.next_available, False, self.columns)
+
 
 class Model(Agent):
     """A learner in trials. Write `start`, `preferences` and `learn`."""
@@ -62,6 +68,13 @@ class Model(Agent):
         self.probability = jnp.exp(log_policy)
         self.note(probability=self.probability)
         return log_policy
+
+    def foresee(self, trial: Trial) -> Array:
+        """The probability of each option in a step that is only imagined, so that nothing is reported."""
+        notes = dict(self.notes)
+        probability = jnp.exp(self.policy(trial))
+        self._notes = notes
+        return probability
 
     def notice(self, trial: Trial) -> None:
         """Take in the choice. Unlike `learn`, which follows it, this also runs when there is no feedback."""
@@ -126,11 +139,13 @@ class Model(Agent):
         if multistep:
             columns |= {f"next_{n}": np.roll(columns[n], -1, axis=0) for n in ("state", "available") if n in columns}
             columns |= {"done": data.ends_episode, "first": np.roll(data.ends_episode, 1)}
+        rewards = Rewards.of(reward[data.teaches])
         return Record(
             data.table,
             columns | further_columns(data.table, cls.columns, data.teaches),
             Layout(data.options, data.states, multistep, data.forgone is not None),
-            Rewards.of(reward[data.teaches]),
+            # A step's mean reward is no guide to what an episode brings, so values then start at 0.
+            replace(rewards, neutral=0.0) if multistep else rewards,
             np.where(data.scored, data.choice, -1),
             data.subject_starts,
             data.session_starts,

@@ -1,9 +1,13 @@
 """Learners that adjust their propensities directly, with no value for each option."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Model, Trial, baseline, rate, sensitivity
+from puzzlebox.core import Model, Task, Trial, baseline, rate, sensitivity
+from puzzlebox.core.agent import Row
+from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.values import ErrorDriven, look_up
 
 
@@ -75,6 +79,11 @@ class Reinforce(PolicyLearner, learner="reinforce"):
         if self.layout.multistep:
             self.discounted = self.undiscounted = self.gradient = jnp.zeros((self.n_states, self.n_options))
             self.earned, self.weight = jnp.zeros(()), jnp.ones(())
+
+    def act(self, task: Task, world: Any, previous: Row) -> tuple[Any, dict[str, Array]]:
+        if task.continuing:
+            raise PuzzleboxError(f"reinforce learns when an episode ends, which in {task.name} is never. Use olpomdp.")
+        return super().act(task, world, previous)
 
     def learn(self, trial: Trial) -> None:
         eligibility = self.eligibility(trial)

@@ -96,11 +96,7 @@ class ExpectedSarsa(ValueLearner, learner="expected-sarsa"):
     """Like `q-learning`, but it looks ahead to the next options' values, weighted by its own policy."""
 
     def future(self, trial: Trial) -> Array:
-        ahead = Trial(trial.next_state, trial.next_available, False, trial.columns)
-        notes = dict(self.notes)
-        probability = jnp.exp(self.policy(ahead))
-        self.notes.update(notes)
-        return (probability * look_up(self.values, trial.next_state)).sum()
+        return (self.foresee(trial.ahead) * look_up(self.values, trial.next_state)).sum()
 
 
 class Sarsa(ValueLearner, learner="sarsa"):
