@@ -128,12 +128,12 @@ class ConcurrentIntervals(Schedules, name="concurrent-vi"):
             "later_intervals=((60, 10),).",
         )
         edges = np.add.outer(self.changes, [-self.jitter, self.jitter]).ravel()
+        _require_intervals(self.requirements()[0])
+        super().__post_init__()
         require(
             self.jitter >= 0 and (np.diff([0, *edges, self.duration])[::2] > 0).all(),
             f"changes must be rising times within the session's {self.duration:g} s, and jitter must keep them so.",
         )
-        _require_intervals(self.requirements()[0])
-        super().__post_init__()
 
     def requirements(self) -> tuple[Floats, Floats]:
         swapped = [np.roll(self.intervals, turn + 1) for turn in range(len(self.changes))]

@@ -1,0 +1,22 @@
+"""What the experiments in continuous time share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from puzzlebox.data.events import Events, events_from_table
+from puzzlebox.inference.simulation import simulate
+from puzzlebox.models import ModelLike
+from puzzlebox.tasks import TaskLike
+
+
+def simulated_events(model: ModelLike, task: TaskLike, given: Mapping[str, Any], subjects: int, seed: int) -> Events:
+    """A session of each subject, read as a recorded one would be."""
+    return events_from_table(simulate(model, task, given, subjects=subjects, seed=seed))
+
+
+def shares(stays: pd.DataFrame, amount: str, by: list[str]) -> pd.DataFrame:
+    """Each option's share of the `duration` or the `reward`, with a row for each group and a column for each option."""
+    totals = stays.pivot_table(amount, by, "option", "sum", fill_value=0.0)
+    return totals.div(totals.sum(axis=1), axis=0)
