@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -44,8 +44,13 @@ class Design:
             raise PuzzleboxError(f"By {by}, these data need {len(units) - 1} rows of values, not {len(values)}.")
         return self._run(models.model(model), values[np.searchsorted(units, memories[:-1], side="right") - 1], seed)
 
+    def select(self, rows: Any) -> "Design":
+        """The same experiment, for the trials where a mask is true."""
+        assert isinstance(self.data, Trials)
+        return replace(self, data=self.data.select(rows))
+
     def _run(self, model: type[Agent], values: Floats, seed: Seed) -> Trials | Events:
-        """The same, with a row of values for each fresh memory."""
+        """Simulate, with a row of values for each fresh memory."""
         raise NotImplementedError
 
 
@@ -127,6 +132,11 @@ class _Scripted(Design):
     made: Trials  # without the misses
     payoffs: Payoffs
 
+    def select(self, rows: Any) -> Design:
+        kept = np.asarray(rows)[self.data.teaches]
+        payoffs = replace(self.payoffs, draw=lambda generator: self.payoffs.draw(generator)[kept])
+        return replace(self, data=self.data.select(rows), made=self.made.select(kept), payoffs=payoffs)
+
     def _run(self, model: type[Agent], values: Floats, seed: Seed) -> Trials:
         data, made, rows = self.data, self.made, np.flatnonzero(self.data.teaches)
         script = self._conditions | further_columns(made.table, model.columns, made.teaches)
@@ -147,7 +157,7 @@ class _Scripted(Design):
         table, notes = data.table.assign(**columns), (f"Simulated from {model.name}.",)
         return replace(data, table=table, choice=choice, reward=reward, forgone=forgone, notes=notes)
 
-    @property
+    @cached_property
     def _conditions(self) -> dict[str, Any]:
         made = self.made
         forced = np.where(made.table["forced"], made.choice, -1) if "forced" in made.table else np.full(len(made), -1)
