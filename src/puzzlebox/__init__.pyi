@@ -36,6 +36,7 @@ from .inference.comparison import compare as compare
 from .inference.fitting import fit as fit
 from .inference.likelihood import log_likelihood as log_likelihood
 from .inference.likelihood import replay as replay
+from .inference.recovery import recover as recover
 from .inference.results import Fit as Fit
 from .inference.saving import load as load
 from .inference.selection import select_models as select_models

@@ -1,4 +1,4 @@
-"""How long work tells whoever is listening, such as the command's progress bar, how far it has come."""
+"""What passes between the command and the work that it has started: the command line, and how far the work is."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +9,9 @@ Item = TypeVar("Item")
 Listener = Callable[[str, int, int], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+# The command line that is being carried out, if any, so that a result can say how to repeat it.
+typed_command: ContextVar[str | None] = ContextVar("typed_command", default=None)
 
 
 @contextmanager

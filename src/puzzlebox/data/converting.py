@@ -27,19 +27,29 @@ def convert(
     It is written to `output`, if given. `save_mapping` records the reading options in a TOML file for `mapping`.
     """
     data = read(source, **read_options)
-    if isinstance(source, str | Path | list | tuple):
-        inputs = {path.resolve() for path in find_files(source)}
-        for path in (output, save_mapping):
-            if path is not None and Path(path).resolve() in inputs:
-                raise DataError(f"Writing {path} would overwrite one of the files being read. Choose another name.")
+    protect_inputs(source, output, save_mapping)
     table = (_self_contained(data) if isinstance(data, Trials) else data.table).reset_index(drop=True)
-    mapping = save_mapping and mapping_text(settle(read_options), Path(save_mapping).parent)
+    if save_mapping is not None:
+        save_settings(read_options, save_mapping)
     if output is not None:
         write_table(table, output)
-    if save_mapping and mapping:
-        with replacing(Path(save_mapping)) as temporary:
-            temporary.write_text(mapping, encoding="utf-8")
     return table
+
+
+def protect_inputs(source: Source, *outputs: PathLike | None) -> None:
+    """Refuse to write over a file that is being read."""
+    if isinstance(source, str | Path | list | tuple):
+        inputs = {path.resolve() for path in find_files(source)}
+        for path in outputs:
+            if path is not None and Path(path).resolve() in inputs:
+                raise DataError(f"Writing {path} would overwrite one of the files being read. Choose another name.")
+
+
+def save_settings(read_options: ReadOptions, path: PathLike) -> None:
+    """Record reading options in a mapping file."""
+    text = mapping_text(settle(read_options), Path(path).parent)
+    with replacing(Path(path)) as temporary:
+        temporary.write_text(text, encoding="utf-8")
 
 
 def _self_contained(trials: Trials) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from puzzlebox.core.record import Floats
 from puzzlebox.data import write_table
 from puzzlebox.data.sheets import FORMULA
 from puzzlebox.errors import PuzzleboxError
+from puzzlebox.progress import typed_command
 
 FORMAT_VERSION = 1
 _PACKAGES = ("puzzlebox", "jax", "numpy", "scipy", "pandas", "blackjax", "arviz-stats")
@@ -87,6 +88,8 @@ def run_record(
     """What `run.json` says of any result."""
     record = {"format_version": FORMAT_VERSION, "command": command, **more, "seed": options.get("seed")}
     record |= {"options": {name: value for name, value in options.items() if value is not None}, "notes": list(notes)}
+    if typed_command.get():
+        record["invocation"] = typed_command.get()
     if data is not None:
         record["input"] = {"hash": data.fingerprint(), "summary": data.summary().splitlines()}
     record["versions"] = {package: version(package) for package in _PACKAGES}
@@ -99,11 +102,16 @@ def _plain(value: Any) -> Any:
     return "a DataFrame" if isinstance(value, pd.DataFrame) else getattr(value, "name", None) or str(value)
 
 
-def require_room(folder: str | Path, overwrite: bool) -> None:
-    """Refuse, before any work is done, a folder that holds an earlier result."""
-    if Path(folder).exists() and not Path(folder).is_dir():
+def require_room(folder: str | Path, overwrite: bool, input_hash: str | None = None) -> None:
+    """Refuse a folder that holds an earlier result, unless the same command is being repeated on the same data."""
+    folder = Path(folder)
+    if folder.exists() and not folder.is_dir():
         raise PuzzleboxError(f"{folder} is a file, and the results need a folder.")
-    if (Path(folder) / "run.json").exists() and not overwrite:
+    if overwrite or not (folder / "run.json").exists():
+        return
+    run, written = _read_run(folder / "run.json"), (folder / "run.json").stat().st_mtime
+    repeated = run.get("invocation", "") == typed_command.get() and run.get("input", {}).get("hash") == input_hash
+    if not repeated or any((folder / name).stat().st_mtime > written for name in _listed_files(folder)):
         raise PuzzleboxError(f"{folder} holds an earlier result. Choose another folder, or add --overwrite.")
 
 
@@ -113,10 +121,10 @@ def save_folder(folder: str | Path, files: Mapping[str, Any], run: Mapping[str, 
     `overwrite` replaces an earlier result, but never a file that no result of ours lists. All is written aside first.
     The earlier files then move to `.earlier`, where `load` finds them until the new `run.json` is in place.
     """
-    require_room(folder := Path(folder), overwrite)
+    folder = Path(folder)
     staging, earlier = folder / f".{uuid.uuid4().hex}.partial", folder / ".earlier"
     _undo_interrupted(folder)
-    require_room(folder, overwrite)
+    require_room(folder, overwrite, run.get("input", {}).get("hash"))
     ours = _listed_files(folder)
     if others := [name for name in (*files, "run.json") if (folder / name).exists() and name not in ours]:
         raise PuzzleboxError(f"{folder / others[0]} is not from an earlier result, so it stays. Choose another folder.")
@@ -252,7 +260,7 @@ def _read_table(path: Path, kinds: dict[str, str]) -> pd.DataFrame:
     for name, kind in kinds.items():
         column = table[name]
         if kind == "str":  # take off the apostrophe that kept a spreadsheet from running the text
-            table[name] = column.mask(column.str.startswith("'") & column.str[1:].str.match(FORMULA), column.str[1:])
+            table[name] = column.str.replace(rf"^'({FORMULA})", r"\1", regex=True)
         elif kind != "float64" and not column.hasnans:
             table[name] = column.astype(column.dtype.numpy_dtype)
     return table

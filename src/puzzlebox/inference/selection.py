@@ -1,4 +1,7 @@
-"""Random-effects model selection: different subjects may follow different models (Stephan et al. 2009; Rigoux et al. 2014)."""
+"""Random-effects model selection, where subjects may follow different models.
+
+The method is that of Stephan et al. (2009) and Rigoux et al. (2014), known here second-hand.
+"""
 
 from dataclasses import dataclass
 from typing import Any

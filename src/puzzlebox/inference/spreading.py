@@ -64,7 +64,8 @@ def spread(
 ) -> list[Arrays]:
     """`function` of each item, in order. `identify` gives all that an item's result depends on, for its checkpoint."""
     venue = _venue.get() or _Venue()
-    files = [venue.checkpoint / f"{fingerprint(identify(item))}.npz" for item in items] if venue.checkpoint else []
+    folder = venue.checkpoint if len(items) > 1 else None  # a lone piece is redone in a moment
+    files = [folder / f"{fingerprint(identify(item))}.npz" for item in items] if folder else []
     results = {index: _read(file) for index, file in enumerate(files) if file.exists()}
     waiting = [index for index in range(len(items)) if index not in results]
     advance(activity, len(results), len(items))

@@ -1,0 +1,7 @@
+"""`python -m puzzlebox`."""
+
+import sys
+
+from puzzlebox.cli import main
+
+sys.exit(main())

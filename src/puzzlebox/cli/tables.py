@@ -1,0 +1,87 @@
+"""The commands `describe`, `simulate` and `convert`."""
+
+import sys
+from pathlib import Path
+
+import puzzlebox as pb
+from puzzlebox.cli import options as o
+from puzzlebox.cli.options import Reading, named_values
+from puzzlebox.cli.output import save_tables, say, show, write_one
+from puzzlebox.errors import PuzzleboxError
+
+
+def describe(
+    file: str, /, *files: str, output: o.Output = None, overwrite: o.Overwrite = False, reading: Reading | None = None
+) -> None:
+    """Summarise behaviour without a model.
+
+    Args:
+        file: A table of trials, events or counts, a log, or a folder of them.
+        files: More of them.
+    """
+    result = pb.describe([file, *files] if files else file, **(reading or Reading()).keywords)
+    data = result.data if isinstance(result.data, pb.Trials | pb.Events) else None
+    say(data.summary() if data else "Read a table of counts.")
+    show(result.overall, ["quantity", "value", "standard_error", "n", "over"])
+    say(*result.notes)
+    tables = {f"{name}.csv": table for name, table in result.tables.items()}
+    save_tables("describe", tables, data, result.notes, output, overwrite)
+
+
+def simulate(
+    *,
+    model: o.Model,
+    task: str,
+    set: list[str] | None = None,
+    subjects: int = 1,
+    trials: int = 200,
+    sessions: int = 1,
+    seed: o.Seed = 0,
+    inner: bool = False,
+    output: o.Output = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Let a model act in a task, and write the table that a lab would record.
+
+    Args:
+        task: A name from `puzzlebox tasks`, a world's TOML file, or my_file.py:MyTask.
+        set: A parameter of the model or a setting of the task: name=value.
+        subjects: How many.
+        trials: How many in each session. Tasks in continuous time have the setting `duration` instead.
+        sessions: How many for each subject.
+        inner: Add the model's inner quantities.
+    """
+    given = named_values("--set", set)
+    table = pb.simulate(model, task, given, subjects=subjects, trials=trials, sessions=sessions, seed=seed, inner=inner)
+    used = ", ".join(f"{name} = {value}" for name, value in table.attrs["parameters"].items())
+    print(f"Simulated {model}" + (f" with {used}." if used else "."), file=sys.stdout if output else sys.stderr)
+    write_one(table, output, overwrite)
+
+
+def convert(
+    file: str,
+    /,
+    *files: str,
+    save_mapping: Path | None = None,
+    output: o.Output = None,
+    overwrite: o.Overwrite = False,
+    reading: Reading | None = None,
+) -> None:
+    """Write any readable input as one clean table.
+
+    Args:
+        file: A table, a log, or a folder of them.
+        files: More of them.
+        save_mapping: A TOML file in which to record the reading options, for --mapping.
+    """
+    from puzzlebox.data.converting import protect_inputs, save_settings
+
+    keywords, sources = (reading or Reading()).keywords, [file, *files]
+    if save_mapping and save_mapping.exists() and not overwrite:
+        raise PuzzleboxError(f"{save_mapping} exists. Choose another name, or add --overwrite.")
+    data = pb.read(sources, **keywords)
+    protect_inputs(sources, output, save_mapping)
+    print(data.summary(), file=sys.stdout if output else sys.stderr)
+    write_one(pb.convert(data), output, overwrite)
+    if save_mapping:
+        save_settings(keywords, save_mapping)
