@@ -131,7 +131,7 @@ class GymnasiumTask(Task):
 
         def for_all_lanes(*given: Array) -> _View:
             columns = _View(*zip(*function(*(np.asarray(column).ravel() for column in given)), strict=True))
-            columns = columns._replace(reward=np.array(columns.reward, float).view(np.uint32))
+            columns = columns._replace(reward=np.array(columns.reward, "<f8").view("<u4"))
             lanes = np.shape(given[0])
             return _View(*(np.array(c, k).reshape(lanes + s) for c, k, s in zip(columns, kinds, shapes, strict=True)))
 
@@ -146,7 +146,8 @@ class GymnasiumTask(Task):
 
     def step(self, world: _View, choice: Array, noise: Noise) -> tuple[_View, Outcome]:
         world = self._call_back(self._act_all, world.batch, world.steps, jnp.argmax(choice).astype(jnp.int32))
-        reward = jax.lax.bitcast_convert_type(world.reward, jnp.float64)
+        low, high = world.reward.astype(jnp.uint64)
+        reward = jax.lax.bitcast_convert_type(high << 32 | low, jnp.float64)
         return world, Outcome(reward, world.done, columns={"cut_off": world.cut_off})
 
 
