@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Model, Parameter, Trial, log_softmax, rate
+from puzzlebox.core import Model, Parameter, Trial, log_softmax
 from puzzlebox.core.model import IMPOSSIBLE
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.models.values import ErrorDriven, ValueLearner, best_of, look_up
@@ -32,7 +32,7 @@ class Options(Model, learner="options"):
     discount = ErrorDriven.discount.but(typical=0.95)
     inverse_temperature = ValueLearner.inverse_temperature.but(typical=100.0)
     initial_value = ValueLearner.initial_value
-    reach = Parameter("from how many moves away a skill can start; 0 leaves plain Q-learning", 0.0, typical=12.0)
+    reach = Parameter("from how many moves away a skill can start; 0 leaves plain Q-learning", 0.0, typical=6.0)
 
     def check(self) -> None:
         super().check()

@@ -13,7 +13,7 @@ from puzzlebox.tasks.bandits import option_labels, require, require_probabilitie
 
 @dataclass(frozen=True)
 class Discrimination(Task, name="discrimination"):
-    """One of several cues is drawn. Its right answer pays 1 with probability `reliability`, and the wrong one otherwise.
+    """A cue is drawn. Its right answer pays 1 with probability `reliability`, and the wrong one with 1 minus that.
 
     The right answer is `b` where the cue's number, from 0, has an odd count of ones in binary. For a network that is
     given those digits, four cues make the exclusive or. With a reliability of 0.5, reward ignores behaviour.
