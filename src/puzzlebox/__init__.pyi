@@ -41,3 +41,8 @@ from .inference.results import Fit as Fit
 from .inference.saving import load as load
 from .inference.selection import select_models as select_models
 from .phenomena import reproduce as reproduce
+from .neural import Export as Export
+from .neural import Signal as Signal
+from .neural import export as export
+from .neural import regressors as regressors
+from .neural import signal as signal

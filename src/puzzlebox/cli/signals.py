@@ -1,0 +1,116 @@
+"""The commands `signal` and `export`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import puzzlebox as pb
+from puzzlebox.cli import options as o
+from puzzlebox.cli.options import Reading, named_values
+from puzzlebox.cli.output import load, save, say, show
+
+CANDIDATES = ("model", "lag", "r_squared", "p_value", "slope", "reward_slope", "gap_to_best", "gap_standard_error")
+
+
+def signal(
+    *files: str,
+    recorded: list[str],
+    at: Literal["onset", "outcome"] = "outcome",
+    model: o.Model = "q-learning",
+    quantity: list[str] | None = None,
+    control: list[str] | None = None,
+    unit: str | None = None,
+    trace: Path | None = None,
+    event: str | None = None,
+    window: Annotated[tuple[float, float], Parameter(allow_leading_hyphen=True)] = (-0.5, 2.0),
+    bin_width: float = 0.1,
+    method: o.Method = "map",
+    by: o.By = "subject",
+    fix: o.Fix = None,
+    seed: o.Seed = 0,
+    output: o.Output = None,
+    overwrite: o.Overwrite = False,
+    reading: Reading | None = None,
+) -> None:
+    """Find out which prediction error, if any, a recorded signal is.
+
+    Args:
+        files: Tables of trials, or folders of them.
+        recorded: The column with one recorded number per trial. Repeat it for each recorded unit.
+        at: What it is the response to.
+        quantity: A further candidate: MODEL:QUANTITY, a quantity of --model, or a column.
+        control: A column whose effect is taken out first, such as a reaction time.
+        unit: The column that says which unit a row was recorded from.
+        trace: A table of samples with time in seconds, whose columns --recorded then names.
+        event: For a trace, the column of the trials with the time that lags count from.
+        window: For a trace, the first and last time around the event, in seconds.
+        bin_width: For a trace, the seconds that each lag averages over.
+    """
+    result = pb.signal(
+        load(files, reading, output, overwrite),
+        recorded=recorded,
+        at=at,
+        model=model,
+        quantity=quantity,
+        control=control,
+        unit=unit,
+        trace=trace,
+        event=event,
+        window=window,
+        bin_width=bin_width,
+        method=method,
+        by=by,
+        fix=named_values("--fix", fix),
+        seed=seed,
+    )
+    show(result.table, CANDIDATES)
+    say(result.verdict, *result.notes)
+    save(result, output, overwrite)
+
+
+def export(
+    *files: str,
+    output: o.Output = None,
+    onset: str | None = None,
+    outcome: str | None = None,
+    duration: float = 0.0,
+    at_onset: list[str] | None = None,
+    at_outcome: list[str] | None = None,
+    task: str = "learning",
+    model: o.Model = "q-learning",
+    method: o.Method = "map",
+    by: o.By = "subject",
+    fix: o.Fix = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    reading: Reading | None = None,
+) -> None:
+    """Write a model's trial-wise regressors as BIDS events.tsv files.
+
+    Args:
+        files: Tables of trials, or folders of them.
+        onset: The column with the time at which each trial began, in seconds from the start of its scan.
+        outcome: The column with the time of each outcome.
+        duration: How long every event lasts, in seconds.
+        at_onset: A quantity or column that modulates the onset. By default, the expected value.
+        at_outcome: One that modulates the outcome. By default, reward and the expected value, as separate terms.
+        task: The task's label in the file names.
+    """
+    result = pb.export(
+        load(files, reading, output, overwrite),
+        onset=onset,
+        outcome=outcome,
+        duration=duration,
+        at_onset=at_onset,
+        at_outcome=at_outcome,
+        task=task,
+        model=model,
+        method=method,
+        by=by,
+        fix=named_values("--fix", fix),
+        seed=seed,
+    )
+    show(result.table, ("subject", "session", "onset", "duration", "trial_type", "modulation"))
+    say(result.verdict, *result.notes)
+    save(result, output, overwrite)
