@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the CPU has them
 _setting_up = threading.Lock()
 _worker = threading.local()
 
@@ -87,7 +88,7 @@ def computing() -> Iterator[None]:
 
 def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile a function of arrays, once for each shape of its arguments, to be called from any thread."""
-    jitted = jax.jit(function)
+    jitted = jax.jit(function, compiler_options=_WIDE_VECTORS if device().platform == "cpu" else None)
     executables: dict[Any, Callable[..., Result]] = {}
     compiling = threading.Lock()
 

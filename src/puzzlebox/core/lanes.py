@@ -4,6 +4,7 @@
 every operation fills the CPU's vector registers, whoever wrote the model. That is worth a factor of two to four.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _REDUCTIONS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_or": lax.bitwise_or}
+_ELEMENTWISE = {"add", "add_any", "sub", "mul", "div", "neg", "exp", "max", "select_n"}
 _LONGEST_UNROLLED = 8
 
 
@@ -66,6 +68,8 @@ def _apply(equation: JaxprEqn, inputs: list[_Value], width: int) -> list[_Value]
                 slices = (lax.index_in_dim(array, index, axis, keepdims=False) for index in range(array.shape[axis]))
                 array = reduce(_REDUCTIONS[primitive.name], slices)
             return [_Value(array, True)]
+    if primitive.name == "log" and has_lanes and inputs[0].array.dtype == jnp.float64:
+        return [_Value(vector_log(inputs[0].array), True)]
     operation: Callable[..., Any] = partial(primitive.bind, **settings)
     # Tracing `vmap` is slow, and arithmetic on arrays that all have lanes does not need it.
     if has_lanes and primitive.name in _ELEMENTWISE and all(v.has_lanes or not jnp.ndim(v.array) for v in inputs):
@@ -77,7 +81,23 @@ def _apply(equation: JaxprEqn, inputs: list[_Value], width: int) -> list[_Value]
     return [_Value(array, has_lanes) for array in (arrays if primitive.multiple_results else [arrays])]
 
 
-_ELEMENTWISE = {"add", "add_any", "sub", "mul", "div", "neg", "exp", "log", "max", "select_n"}
+@jax.jit
+def vector_log(number: Array) -> Array:
+    """The logarithm to within rounding, in arithmetic that vectorises. XLA's calls the C library for each lane.
+
+    With number = m 2^e and m within a factor of sqrt(2) of 1, it is e ln 2 + 2 atanh((m - 1) / (m + 1)).
+    """
+    bits = lax.bitcast_convert_type(number, jnp.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # the constant is sqrt(1/2)
+    mantissa = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = reduce(lambda total, power: total * ratio**2 + 2 / power, range(19, 0, -2), jnp.asarray(2 / 21))
+    ordinary = exponent.astype(jnp.int32) * math.log(2) + ratio * series
+    return jnp.where(
+        (number > 0) & (number < jnp.inf),
+        ordinary,
+        jnp.where(number == 0, -jnp.inf, jnp.where(number > 0, number, jnp.nan)),
+    )
 
 
 def _lanes_reach(program: ClosedJaxpr, inputs: list[bool]) -> list[bool]:
