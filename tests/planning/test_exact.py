@@ -118,6 +118,17 @@ def test_no_finite_value(solve, offers):
         solve(MDP.from_table({"x": offers}))
 
 
+def test_a_large_slippery_maze():
+    field = pb.task("maze", grid=["S" + "." * 29, *["." * 30] * 28, "." * 29 + "G"], slip=0.2)
+    quickest = planning.policy_iteration(field)
+    np.testing.assert_allclose(quickest.values, planning.value_iteration(field).values, atol=1e-8, rtol=0)
+    assert planning.policy_iteration(field, average=True).expected == pytest.approx(-1)
+    paid = planning.policy_iteration(pb.task(field, step_reward=0, goal_reward=1), average=True)
+    assert paid.expected == pytest.approx(-1 / quickest.expected, rel=1e-9)
+    with pytest.raises(pb.PuzzleboxError, match="rounding"):
+        planning.evaluate(field, [0] * 899)
+
+
 def test_refusals():
     with pytest.raises(pb.PuzzleboxError, match="no finite value"):
         planning.evaluate("cliff", [0] * 37)

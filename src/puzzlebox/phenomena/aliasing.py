@@ -6,6 +6,8 @@ that never stops learning does better than its own policy, as its changing value
 shown, value learning wins.
 """
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -14,6 +16,7 @@ from puzzlebox.phenomena._checks import Check, below, near
 from puzzlebox.phenomena._episodes import by_subject
 from puzzlebox.planning import average_reward
 from puzzlebox.report.style import GREY
+from puzzlebox.tasks import FiniteWorld
 from puzzlebox.tasks.worlds import Aliased
 
 SOURCE = "Singh, Jaakkola & Jordan (1994), in our form"
@@ -25,9 +28,9 @@ GREEDY = {"learning_rate": 0.01, "epsilon": EPSILON, "discount": 0.9}
 
 def run(seed: int, figure: Figure) -> list[Check]:
     """Train both families, and measure what they earn while learning and what their final policies are worth."""
-    size = {"subjects": SUBJECTS, "trials": STEPS, "seed": seed}
+    size: dict[str, Any] = {"subjects": SUBJECTS, "trials": STEPS, "seed": seed}
 
-    def late(model: str, world: Aliased, parameters: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
+    def late(model: str, world: FiniteWorld, parameters: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
         table = simulate(model, world, parameters, **size)
         share, income = (by_subject(table, column) for column in (table["choice"] == "a", table["reward"]))
         return share[:, STEPS // 2 :].mean(axis=1), income[:, STEPS // 2 :].mean(axis=1)

@@ -25,7 +25,7 @@ def run(seed: int, figure: Figure) -> list[Check]:
         bars = axes.errorbar(TRIALS, values.mean(axis=1), values.std(axis=1), fmt="o", label=f"{label}: mean and SD")
         axes.axhline(exact.action_values[0, option], color=bars.lines[0].get_color(), linewidth=1)
     axes.set(xscale="log", xlabel="episodes", ylabel="value of the first choice (reward)", title="Lines are exact")
-    axes.legend()
+    axes.legend(loc="center right")
     errors = np.abs(learned - exact.action_values[0]).mean(axis=2)
     return [
         near("value of going left first", learned[-1, :, 0], exact.action_values[0, 0]),

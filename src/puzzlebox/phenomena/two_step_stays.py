@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from puzzlebox.behavior import two_step_stays
-from puzzlebox.data import read
+from puzzlebox.data.reading import read_trials
 from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, above, below, near
 
@@ -29,7 +29,9 @@ def run(seed: int, figure: Figure) -> list[Check]:
     for axes, (label, (model, own)) in zip(panels, LEARNERS.items(), strict=True):
         parameters = {"learning_rate": 0.5, "inverse_temperature": 5.0} | own
         table = simulate(model, TASK, parameters, subjects=SUBJECTS, trials=TRIALS, seed=seed)
-        stay = two_step_stays(read(table)).pivot(index="subject", columns=["outcome", "transition"], values="stay")
+        stay = two_step_stays(read_trials(table)).pivot(
+            index="subject", columns=["outcome", "transition"], values="stay"
+        )
         effect = stay["win"] - stay["loss"]
         reward[label], interaction[label] = effect.mean(axis=1), (effect["common"] - effect["rare"]) / 2
         for shift, transition in ((-0.2, "common"), (0.2, "rare")):

@@ -13,7 +13,8 @@ from puzzlebox.tasks.dynamics import Dynamics, Matrix
 
 _FEW_STATES = 200  # up to here, elimination beats iteration
 _LEAST_DENSITY = 0.2  # from here, a sparse matrix is faster to solve as a dense one
-_RESIDUAL = 2e-14  # relative to the solution: about what elimination leaves
+_LONGEST_WAIT = 1e10  # steps, beyond which fewer than six digits of a value would be right
+_RESIDUAL = 2e-14  # relative to the solution or the target: about what elimination leaves
 
 
 def sparse(matrix: Matrix) -> Matrix:
@@ -25,7 +26,7 @@ def sparse(matrix: Matrix) -> Matrix:
     return listed
 
 
-def solve(system: Matrix, target: Floats) -> Floats:
+def solve(system: Matrix, target: Floats) -> NDArray[Any]:
     """The x with `system @ x = target`.
 
     Where states mix quickly, a few iterations reach rounding error, and elimination would fill a sparse matrix in.
@@ -40,9 +41,9 @@ def solve(system: Matrix, target: Floats) -> Floats:
 
     found = np.zeros(count)
     with np.errstate(all="ignore"):
-        for _ in range(4):
+        for _ in range(6):  # a restart also gets past a breakdown
             residual = target - system @ found
-            if (size := np.abs(residual).max()) <= _RESIDUAL * np.abs(found).max():
+            if (size := np.abs(residual).max()) <= _RESIDUAL * max(np.abs(found).max(), np.abs(target).max()):
                 return found
             change, failed = bicgstab(system, residual / size, rtol=1e-7, maxiter=count // 30 if dense else 300)
             if failed > 0:
@@ -113,10 +114,20 @@ class Chain:
 
     def _until_absorbed(self, gathered: Floats, backwards: bool = False) -> Floats:
         """The discounted sum of a quantity over the visits to passing states; 0 for the other states."""
-        passing, total = self.passing, np.zeros(len(self.policy))
-        system = _leaving(self.moves if passing.all() else self.moves[passing][:, passing], self.discount)
-        total[passing] = solve(system.T if backwards else system, gathered[passing])
+        total = np.zeros(len(self.policy))
+        total[self.passing] = solve(self._system.T if backwards else self._system, gathered[self.passing])
         return total
+
+    @cached_property
+    def _system(self) -> Matrix:
+        passing = self.passing
+        system = _leaving(self.moves if passing.all() else self.moves[passing][:, passing], self.discount)
+        if self.discount == 1 and not (np.abs(solve(system, np.ones(passing.sum()))) < _LONGEST_WAIT).all():
+            raise PuzzleboxError(
+                f"This policy wanders for over {_LONGEST_WAIT:,.0f} steps before it ends or settles, so that rounding "
+                "would swamp its values. Give a discount below 1."
+            )
+        return system
 
     @cached_property
     def visits(self) -> Floats:

@@ -45,7 +45,7 @@ class Solution:
         return pd.DataFrame(columns if self.gain is None else columns | {"gain": self.gain})
 
     def __repr__(self) -> str:
-        return repr(self.table)
+        return self.table.to_string(index=False, max_rows=60, float_format="{:.6g}".format)
 
 
 def finite_world(world: TaskLike) -> FiniteWorld:

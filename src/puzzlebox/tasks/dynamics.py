@@ -47,9 +47,6 @@ class Dynamics:
     outcomes: Callable[[], Outcomes]
 
     def __post_init__(self) -> None:
-        for kind, names in {"states": self.states, "options": self.options, "observations": self.shown}.items():
-            key, count = Counter(map(label_key, names)).most_common(1)[0]
-            require(count == 1, f"Two {kind} would both be read as {key!r} in a table. Give them different names.")
         require(not any("|" in name for name in self.options), "The name of an option cannot hold a |.")
         if not (offers := self.available.any(axis=1)).all():
             raise PuzzleboxError(f"State {self.states[offers.argmin()]!r} has no options.")
@@ -149,7 +146,7 @@ def from_table(table: Mapping[Any, Any], start: Any, observations: Mapping[Any, 
             listed += [(row, *one) for one in _outcomes(given, targets, f"option {option!r} in state {name!r}")]
     outcomes = Outcomes(*map(np.array, zip(*listed, strict=True)))
 
-    def total(weights: Floats) -> Floats:
+    def total(weights: Floats) -> NDArray[Any]:
         return np.bincount(outcomes.row, weights, len(options) * len(states)).reshape(len(options), -1).T
 
     seen, shown = None, states
@@ -162,15 +159,15 @@ def from_table(table: Mapping[Any, Any], start: Any, observations: Mapping[Any, 
         shown = {name: i for i, name in enumerate(dict.fromkeys(name for look in looks.values() for name in look))}
         seen = np.array([_spread(f"observations of {name!r}", look, shown) for name, look in looks.items()])
     return Dynamics(
-        tuple(states),
-        tuple(options),
+        _distinct("states", map(str, table)),
+        _distinct("options", options),
         _matrix(outcomes, (len(options) * len(states), len(states))),
         total(outcomes.probability * (outcomes.successor < 0)),
         total(outcomes.probability * outcomes.reward),
         total(outcomes.probability) > 0,
         _spread("start", _chances(next(iter(states)) if start is None else start), states),
         seen,
-        tuple(shown),
+        tuple(shown) if seen is None else _distinct("observations", shown),
         lambda: outcomes,
     )
 
@@ -210,9 +207,7 @@ def _stacked(name: str, given: Any) -> Matrix:
     square = len(shapes) == 1 and len(shape := min(shapes)) == 2 and shape[0] == shape[1] > 0
     require(square, f"{name} must be options x states x next states: one square matrix for each option.")
     if not any(hasattr(matrix, "tocsr") for matrix in given):
-        return np.asarray(given if isinstance(given, np.ndarray) and given.ndim == 3 else list(given), float).reshape(
-            -1, shape[0]
-        )
+        return np.asarray(given, float).reshape(-1, shape[0])
     from scipy.sparse import csr_array, vstack
 
     return vstack([csr_array(matrix, dtype=float) for matrix in given], format="csr")
@@ -239,7 +234,14 @@ def _payoffs(rewards: Any, moves: Matrix, n_options: int) -> tuple[Floats, Matri
 def _names(kind: str, given: Sequence[str] | None, usual: Iterable[str]) -> tuple[str, ...]:
     usual = tuple(usual)
     require(given is None or len(given) == len(usual), f"{kind} must be {len(usual)} names.")
-    return usual if given is None else tuple(map(str, given))
+    return usual if given is None else _distinct(kind, map(str, given))
+
+
+def _distinct(kind: str, given: Iterable[str]) -> tuple[str, ...]:
+    names = tuple(given)
+    key, count = Counter(map(label_key, names)).most_common(1)[0]
+    require(count == 1, f"Two {kind} would both be read as {key!r} in a table. Give them different names.")
+    return names
 
 
 def _indices(name: str, given: ArrayLike, count: int) -> Integers:

@@ -110,7 +110,9 @@ class GymnasiumTask(Task):
     def _act(self, environment: Any, batch: int, steps: int, action: int) -> _View:
         observation, reward, ended, truncated, info = environment.step(int(environment.action_space.start + action))
         cut_off = not ended and (truncated or 0 < self.step_limit <= steps + 1)
-        view = self._view(batch, *((0, *environment.reset()) if ended or cut_off else (steps + 1, observation, info)))
+        if ended or cut_off:
+            observation, info = environment.reset()
+        view = self._view(batch, 0 if ended or cut_off else steps + 1, observation, info)
         return view._replace(reward=float(reward), done=ended or cut_off, cut_off=cut_off)
 
     def _open_all(self, seeds: NDArray[Any]) -> list[_View]:
