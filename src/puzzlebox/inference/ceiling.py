@@ -17,6 +17,8 @@ from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.units import Units
 from puzzlebox.progress import advance
 
+Point = tuple[Any, dict[str, Any]]  # the shared values on the link scale, and each unit's offsets in personal ones
+
 _UPDATES = 3000
 _PATIENCE = 300  # updates without a better prediction of the rows set aside, or five passes if that is more
 _SET_ASIDE = 0.1
@@ -44,24 +46,32 @@ def network_held_out(likelihood: Likelihood, folds: Folds, seed: int = 0) -> Flo
     for values in across_cores(train, networks):
         trained.append(values)
         advance(activity, len(trained), len(networks))
-    return folds.score(likelihood, np.array(trained)[np.arange(counts.sum()) - np.repeat(first, counts)])
+    network = np.arange(counts.sum()) - np.repeat(first, counts)
+    return folds.score(likelihood, np.array(trained)[network, folds.trained_unit])
 
 
 class _Trainer:
-    """Adam on the model's own replay of a row, with one set of parameters for a batch of sequences."""
+    """Adam on the model's own replay of a row, with one set of parameters for a batch of sequences.
+
+    Only the unbounded vectors that the model lists as `personal` differ between units.
+    """
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.model, self.record, self.space = likelihood.model, likelihood.record, likelihood.space
+        self.owner = np.repeat(np.arange(len(likelihood.units)), likelihood.units.lengths)
+        declared = np.array([entry.declared_as for entry in self.space.free])
+        self.personal = {name: declared == name for name in getattr(self.model, "personal", ()) if name in declared}
         self.lanes = int(np.clip(len(self.record.outcome) // (8 * _STEPS), 1, _MOST_LANES))
         rate = optax.cosine_decay_schedule(_LEARNING_RATE, _UPDATES, alpha=0.02)
         self.optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, weight_decay=_WEIGHT_DECAY))
-        self.begin = compiled(lambda linked: (linked, self.optimiser.init(linked), self._fresh(self._values(linked))))
+        self.begin = compiled(lambda point: (point, self.optimiser.init(point), self._fresh(self._values(point[0]))))
         self.update = compiled(self._update)
 
     def train(self, spans: Units, generator: np.random.Generator) -> Floats:
-        """The free values that best predicted a random tenth of the choices, which the gradient leaves out."""
+        """Units x free entries: the values that best predicted a random tenth of the choices, which the gradient leaves out."""
         centre, spread = np.array([[entry.centre, entry.spread] for entry in self.space.free]).T
-        best = centre + spread * generator.standard_normal(len(centre))
+        own = {name: np.zeros((self.owner[-1] + 1, entries.sum())) for name, entries in self.personal.items()}
+        best = (centre + spread * generator.standard_normal(len(centre)), own)
         state, aside = self.begin(best), generator.random(len(self.record.outcome)) < _SET_ASIDE
         updates, highest, improved = 0, -np.inf, 0
         while updates < _UPDATES and (rows := _shuffled_rows(spans, generator)).size:
@@ -70,10 +80,13 @@ class _Trainer:
                 state, predicted = self.update(state, *batch)
                 score, updates = score + float(predicted), updates + 1
             if score > highest:
-                best, highest, improved = np.asarray(state[0]), score, updates
+                best, highest, improved = state[0], score, updates
             elif updates - improved > max(_PATIENCE, 5 * len(batches)):
                 break
-        return self.space.from_link(best)
+        values = np.tile(self.space.from_link(np.asarray(best[0])), (self.owner[-1] + 1, 1))
+        for name, entries in self.personal.items():
+            values[:, entries] += np.asarray(best[1][name])
+        return values
 
     def _batches(self, rows: Integers, aside: Any) -> list[tuple[Any, ...]]:
         """One pass: the rows laid end to end, shared out among the lanes, and cut into steps x lanes."""
@@ -81,7 +94,7 @@ class _Trainer:
         real = np.arange(room) < len(rows)
         rows = np.resize(rows, room)
         opens = np.isin(rows, self.record.memory_starts) | (np.arange(room) % (room // self.lanes) == 0)
-        arrays = (rows, opens, real & ~aside[rows], real & aside[rows])
+        arrays = (rows, self.owner[rows], opens, real & ~aside[rows], real & aside[rows])
         cut = (array.reshape(self.lanes, -1, _STEPS).transpose(1, 2, 0) for array in arrays)
         return [
             ({name: column[index] for name, column in self.record.columns.items()}, *flags)
@@ -99,24 +112,29 @@ class _Trainer:
         memory = self.model.running(self.record.layout, values).memory
         return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (self.lanes, *leaf.shape)), memory)
 
-    def _update(self, state: Any, rows: Row, opens: Array, trains: Array, tests: Array) -> tuple[Any, Array]:
-        linked, moments, memory = state
+    def _update(
+        self, state: Any, rows: Row, owners: Array, opens: Array, trains: Array, tests: Array
+    ) -> tuple[Any, Array]:
+        point, moments, memory = state
 
-        def loss(linked: Array) -> tuple[Array, tuple[Memory, Array]]:
-            values = self._values(linked)
+        def loss(point: Point) -> tuple[Array, tuple[Memory, Array]]:
+            values = self._values(point[0])
 
-            def step(memory: Memory, given: tuple[Row, Array]) -> tuple[Memory, Array]:
+            def step(memory: Memory, given: tuple[Row, dict[str, Array], Array]) -> tuple[Memory, Array]:
+                row, offsets, opening = given
                 agent = self.model.running(self.record.layout, values, memory)
-                agent.undo_unless(~given[1], self.model.running(self.record.layout, values).memory)
-                log_likelihood = agent.replay(given[0])
+                agent.undo_unless(~opening, self.model.running(self.record.layout, values).memory)
+                vars(agent).update({name: getattr(agent, name) + offset for name, offset in offsets.items()})
+                log_likelihood = agent.replay(row)
                 return agent.memory, log_likelihood
 
-            after, each = lax.scan(jax.vmap(step), memory, (rows, opens))
+            offsets = {name: table[owners] for name, table in point[1].items()}
+            after, each = lax.scan(jax.vmap(step), memory, (rows, offsets, opens))
             return -(each * trains).mean(), (after, (each * tests).sum())
 
-        gradient, (memory, predicted) = jax.grad(loss, has_aux=True)(linked)
-        change, moments = self.optimiser.update(gradient, moments, linked)
-        return (linked + change, moments, memory), predicted
+        gradient, (memory, predicted) = jax.grad(loss, has_aux=True)(point)
+        change, moments = self.optimiser.update(gradient, moments, point)
+        return (optax.apply_updates(point, change), moments, memory), predicted
 
 
 def _shuffled_rows(spans: Units, generator: np.random.Generator) -> Integers:

@@ -29,6 +29,7 @@ Parts = frozenset[str]
 _UNITS_TO_SPARE = 20  # with this many, some can be set aside whole
 _ENOUGH_HELD_OUT = 20_000  # choices, beyond which further folds cost more than they tell
 _FEWEST_SUBJECTS = 5
+_SLACK = 0.01  # in log-likelihood, so that the optimiser's tolerance never passes for a gain
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -181,7 +182,7 @@ class _Judge:
     def gain(self, parts: Parts, over: Parts) -> tuple[float, float]:
         """By how much one set of parts predicts better than another, and the standard error of that."""
         gaps = self.scores(parts) - self.scores(over)
-        return float(gaps.sum()), float(np.sqrt(len(gaps)) * gaps.std(ddof=1)) + 1e-6 if len(gaps) > 1 else np.nan
+        return float(gaps.sum()), float(np.sqrt(len(gaps)) * gaps.std(ddof=1)) + _SLACK if len(gaps) > 1 else np.nan
 
 
 def _divided(family: _Family, by: By) -> tuple[_Judge, _Judge, str]:

@@ -26,23 +26,25 @@ class RecurrentNetwork(Model, learner="recurrent-network"):
         update, reset = logistic(W x + U h + b);    h += update * (tanh(W' x + reset * U' h + b') - h)
         P = softmax(V(state) h + c(state))
 
-    One network is trained on all subjects together, and is not told whose session it is in.
+    One network is trained on all subjects together, and x also holds a few traits that are learned for each.
     """
 
     held_out_only = True
-    units = 16
+    personal = ("trait",)
+    units, traits = 16, 4
 
     input_weight = _weights("from the trial to the gates", lambda model: 3 * model.units * model.n_inputs, 0.4)
     recurrent_weight = _weights("from the memory to the gates", lambda model: 3 * model.units**2, 0.1)
     output_weight = _weights(
         "to the log odds", lambda model: model.n_states * model.n_options * (model.units + 1), 0.05
     )
+    trait = _weights("an input that tells the network whose session this is", lambda model: model.traits, 0.02)
     reference_reward = reference("the reward that counts as an input of about 1")
 
     @property
     def n_inputs(self) -> int:
         """The length of x, with a constant for the biases."""
-        return (4 if self.layout.shows_forgone else 2) * self.n_states * self.n_options + 2
+        return (4 if self.layout.shows_forgone else 2) * self.n_states * self.n_options + 2 + self.traits
 
     def check(self) -> None:
         super().check()
@@ -66,7 +68,7 @@ class RecurrentNetwork(Model, learner="recurrent-network"):
         if self.layout.shows_forgone:
             features += [trial.seen, jnp.arcsinh(trial.forgone / scale)]
         in_state = (trial.state[:, None] * jnp.concatenate(features)).ravel()
-        inputs = jnp.concatenate([in_state, jnp.array([1.0, 1.0 - feedback])])
+        inputs = jnp.concatenate([in_state, jnp.array([1.0, 1.0 - feedback]), self.trait])
         given = jnp.split(self.input_weight.reshape(3 * self.units, -1) @ inputs, 3)
         recalled = jnp.split(self.recurrent_weight.reshape(3 * self.units, -1) @ self.hidden, 3)
         # The units start with timescales from one trial to about a hundred, which training would be slow to find.
