@@ -46,3 +46,8 @@ from .neural import Signal as Signal
 from .neural import export as export
 from .neural import regressors as regressors
 from .neural import signal as signal
+from .inference.checking import check as check
+from .inference.model_search import search as search
+from .analysis import Analysis as Analysis
+from .analysis import analyze as analyze
+from .report import figures as figures

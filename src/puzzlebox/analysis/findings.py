@@ -1,0 +1,91 @@
+"""Everything that `analyze` computes, before it is put into words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from puzzlebox.analysis.candidates import Candidates, ignores_reward
+from puzzlebox.analysis.ranking import Ranking
+from puzzlebox.behavior.description import Description
+from puzzlebox.core.parameter import to_link
+from puzzlebox.data import Events, Trials
+from puzzlebox.inference.checking import FitCheck
+from puzzlebox.inference.comparison import Comparison
+from puzzlebox.inference.intervals import Z_95
+from puzzlebox.inference.model_search import Search
+from puzzlebox.inference.recovery import Recovery
+from puzzlebox.inference.rescaling import Rescaling
+from puzzlebox.inference.results import Fit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    """A step that could not be done is None, and `remarks` says why under its name."""
+
+    data: Trials | Events
+    candidates: Candidates
+    left_out: dict[str, str]  # the models that were refused or failed, and why
+    ranking: Ranking
+    fit: Fit  # of the chosen model
+    description: Description | None
+    check: FitCheck | None
+    rescaling: Rescaling | None
+    recovery: Recovery | None
+    search: Search | None
+    remarks: dict[str, str]
+    options: dict[str, Any]
+    command: str  # that repeats the run
+    simulated: bool  # whether the data are the built-in example
+
+    @property
+    def model(self) -> str:
+        """The model whose parameters are shown: the simplest of those that no other clearly out-predicts."""
+        return self.fit.model
+
+    @property
+    def comparison(self) -> Comparison:
+        """The ranking of all the candidates."""
+        return self.ranking.comparison
+
+    @property
+    def group(self) -> pd.DataFrame | None:
+        """The group's means and spreads, if the model has parameters."""
+        return self.fit.group
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """Every input row, with the model's inner quantities."""
+        return self.fit.trials
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        """Each unit's shrunken estimates. `status` also marks the subjects that a learner fails to predict."""
+        table = self.fit.parameters
+        if ignores_reward(self.model):
+            return table
+        above = self.ranking.above_baseline()
+        doubt = f"this subject's held-out data are predicted no better than by {self.ranking.baseline}"
+        status = table["status"].map(lambda status: doubt if status == "ok" else f"{status}; {doubt}")
+        return table.assign(status=status.where(table["subject"].isin(above.index[~above]), table["status"]))
+
+    @cached_property
+    def reliability(self) -> pd.Series:
+        """For each parameter, the share of the variance between units that their estimates capture, on the link scale.
+
+        That is the variance of the shrunken estimates, over itself plus their mean posterior variance.
+        """
+        shares = {}
+        for entry in self.fit.likelihood.space.free:
+            columns = (self.fit.parameters[entry.name + suffix] for suffix in ("", "_lower", "_upper"))
+            middle, lower, upper = (to_link(column, entry.low, entry.high) for column in columns)
+            with np.errstate(invalid="ignore"):
+                shares[entry.name] = middle.var() / (middle.var() + (((upper - lower) / (2 * Z_95)) ** 2).mean())
+        return pd.Series(shares, dtype=float)
+
+    @property
+    def unit(self) -> str:
+        """What has a set of parameters of its own."""
+        return "session" if self.options["by"] == "session" else "subject"

@@ -1,0 +1,132 @@
+"""The methods of a report: what was done, in a form that a paper can take over."""
+
+import inspect
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from puzzlebox.analysis.findings import Findings
+from puzzlebox.core import Agent
+from puzzlebox.core.parameter import from_link
+from puzzlebox.core.space import Entry
+from puzzlebox.inference.intervals import Z_95
+from puzzlebox.models.catalogue import catalogue
+from puzzlebox.report.page import Block, Points, Table, Text, counted, joined, number, span
+
+_REFERENCES = {
+    "selection": "Rigoux, Stephan, Friston & Daunizeau (2014). Bayesian model selection for group studies, revisited. "
+    "NeuroImage 84, 971-985.",
+    "em": "Huys, Cools, Gölzer, Friedel, Heinz, Dolan & Dayan (2011). Disentangling the roles of approach, activation "
+    "and valence in instrumental and Pavlovian responding. PLoS Computational Biology 7, e1002028.",
+    "check": "Palminteri, Wyart & Koechlin (2017). The importance of falsification in computational cognitive "
+    "modeling. Trends in Cognitive Sciences 21, 425-433.",
+    "rescaling": "Brown, Barbieri, Ventura, Kass & Frank (2002). The time-rescaling theorem and its application to "
+    "neural spike train data analysis. Neural Computation 14, 325-346.",
+    "recovery": "Wilson & Collins (2019). Ten simple rules for the computational modeling of behavioral data. "
+    "eLife 8, e49547.",
+}
+
+
+def methods(findings: Findings) -> Iterator[Block]:
+    """A paragraph, the chosen model's equations and priors, references, versions and the command."""
+    fit, steps = findings.fit, dict(_steps(findings))
+    yield Text(" ".join(steps.values()))
+    yield Text(f"The model: {fit.model}", "heading")
+    for member in _members(fit.likelihood.model):
+        yield from _documented(member)
+    if entries := [entry for entry in fit.likelihood.space.entries if entry.applies]:
+        rows = [(entry.name, entry.meaning, *_prior(entry)) for entry in entries]
+        columns = ["Parameter", "Meaning", "Prior", "95% of the prior"]
+        caption = "Priors are normal(mean, standard deviation). They regularise the fits that predict held-out data."
+        yield Table(pd.DataFrame(rows, columns=columns), caption, words=columns[1:3])
+    yield Text("References for the procedures", "heading")
+    yield Points(sorted(_REFERENCES[name] for name in steps if name in _REFERENCES))
+    yield Text("To repeat this run", "heading")
+    yield Text(findings.command, "code")
+    versions = joined([f"{package} {version}" for package, version in fit.run["versions"].items()])
+    yield Text(f"Versions: {versions}. The data's fingerprint begins {fit.run['input']['hash'][:16]}.", "aside")
+
+
+def _steps(findings: Findings) -> Iterator[tuple[str, str]]:
+    fit, comparison, unit = findings.fit, findings.comparison, findings.unit
+    pooled = findings.options["by"] == "all"
+    yield (
+        "comparison",
+        (
+            f"We compared {counted(len(comparison.table), 'model')} with puzzlebox {fit.run['versions']['puzzlebox']}, by "
+            f"the log-likelihood of held-out data under maximum a posteriori fits to "
+            f"{'all subjects together' if pooled else f'each {unit}'}. {' '.join(comparison.notes[:2])} We report the "
+            "model with the fewest parameters among those that no other out-predicted (paired t test, two-sided, 5%, not "
+            "corrected for the number of pairs)."
+        ),
+    )
+    yield (
+        "selection",
+        "AIC and BIC are at the maximum likelihood, and protected exceedance follows Rigoux et al. (2014).",
+    )
+    if (method := fit.options["method"]) == "em":
+        yield (
+            "em",
+            (
+                f"The parameters of {fit.model} were estimated by empirical Bayes, with a normal population on each "
+                "parameter's link scale and Laplace approximations (after Huys et al. 2011)."
+            ),
+        )
+    elif method == "bayes":
+        yield "bayes", f"The parameters of {fit.model} were sampled from a hierarchical posterior. {fit.notes[-1]}"
+    elif method == "map":
+        yield "map", f"The parameters of {fit.model} are maximum a posteriori estimates."
+    if findings.check is not None:
+        yield (
+            "check",
+            (
+                f"To try to falsify the model (Palminteri et al. 2017), we simulated the experiment {findings.check.copies} "
+                f"times at the estimates and compared {len(findings.check.table)} summaries of behaviour with the observed "
+                "ones, at a family-wise error rate of 5%."
+            ),
+        )
+    if findings.rescaling is not None:
+        yield "rescaling", "The fit to stays was checked by time rescaling (Brown et al. 2002)."
+    if findings.recovery is not None:
+        yield (
+            "recovery",
+            (
+                f"Parameter and model recovery (Wilson & Collins 2019) were tested on "
+                f"{counted(findings.recovery.run['options']['repeats'], 'simulated experiment')} from each of "
+                f"{counted(len(findings.recovery.confusion), 'model')}"
+                f"{', in part of the design' if 'recovery' in findings.remarks else ''}."
+            ),
+        )
+
+
+def _members(model: type[Agent]) -> list[type[Agent]]:
+    """The learner and then its parts, as the name gives them."""
+    known = catalogue("learner") | catalogue("part")
+    names = [name.partition("(")[0] for name in re.split(r"\+(?![^(]*\))", model.name)]
+    owners = {owner.name: owner for owner in model.__mro__ if issubclass(owner, Agent) and hasattr(owner, "name")}
+    return [known.get(name) or owners.get(name, model) for name in names]
+
+
+def _documented(member: type[Agent]) -> Iterator[Text]:
+    """A docstring: its first paragraph, and then equations, which are indented or are all that follows it."""
+    summary, *rest = inspect.cleandoc(member.__doc__ or "It has no docstring to take equations from.").split("\n\n")
+    yield Text(f"{member.name}: {_prose(summary)}")
+    indented = any(paragraph.startswith(" ") for paragraph in rest)
+    for paragraph in rest:
+        if paragraph.startswith(" ") or (not indented and re.match(r"[^.`\n]*=", paragraph)):
+            yield Text("\n".join(line.strip() for line in paragraph.splitlines()), "code")
+        else:
+            yield Text(_prose(paragraph), "aside")
+
+
+def _prose(paragraph: str) -> str:
+    return " ".join(paragraph.replace("`", "").split())
+
+
+def _prior(entry: Entry) -> tuple[str, str]:
+    if not entry.free:
+        return f"fixed at {entry.value:g}", ""
+    lower, upper = (from_link(entry.centre + z * entry.spread, entry.low, entry.high) for z in (-Z_95, Z_95))
+    scale = "" if entry.link == "identity" else f" on the {entry.link} scale"
+    return f"normal({number(entry.centre)}, {entry.spread:.3g}){scale}", span(lower, upper)

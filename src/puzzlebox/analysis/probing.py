@@ -1,0 +1,85 @@
+"""Put the chosen model to the test: run it freely, and see whether this design could recover it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from puzzlebox import tasks
+from puzzlebox.analysis.candidates import applicable, is_two_step
+from puzzlebox.core import Agent
+from puzzlebox.data import Events, Trials, read
+from puzzlebox.inference.fitting import Method, fit
+from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.recovery import Recovery, recover
+from puzzlebox.inference.results import Fit
+from puzzlebox.inference.units import By
+from puzzlebox.report.page import counted
+from puzzlebox.tasks import TaskLike
+
+_ROWS_TO_SIMULATE = 2_000_000  # in all the copies of a check together
+_ROWS_TO_RECOVER, _SUBJECTS_TO_RECOVER, _UNITS_TO_RECOVER, _MOST_REPEATS = 30_000, 40, 40, 20
+
+
+def fit_shrunken(
+    model: type[Agent], data: Trials | Events, by: By, fix: Mapping[str, float], seed: int, method: Method = "em"
+) -> Fit:
+    """A group fit, with those of the fixed values that apply. A model with no free parameters is only scored."""
+    likelihood = Likelihood.of(model, data, by)
+    own = applicable(fix, likelihood)
+    return fit(model, data, method=method if likelihood.space.changed(own).free else "mle", by=by, fix=own, seed=seed)
+
+
+def copies_for(data: Trials | Events, thorough: bool) -> int:
+    """How many times to simulate the experiment. Fewer make the check less sharp, and no more likely to err."""
+    return 99 if thorough else int(np.clip(_ROWS_TO_SIMULATE // len(data), 20, 100) // 20 * 20 - 1)
+
+
+def standard_task(data: Trials | Events) -> tuple[TaskLike | None, str]:
+    """For two-step data that pay 0 or 1, the usual form of that task, and a sentence that says it was assumed."""
+    if not (isinstance(data, Trials) and len(data.options) == 2 and is_two_step(data)):
+        return None, ""
+    first = np.flatnonzero(data.teaches & (data.step == 0))
+    if not np.isin(data.reward[first + 1], (0, 1)).all():
+        return None, ""
+    paired = (data.choice[first] == 0) == (data.state[first + 1] == data.state[first + 1].min())
+    shares = pd.Series(paired).groupby(np.searchsorted(data.subject_starts, first, side="right")).agg(["mean", "size"])
+    common = round(float(np.average(np.maximum(shares["mean"], 1 - shares["mean"]), weights=shares["size"])), 1)
+    return tasks.task("two-step", common=common), (
+        f"No task was named, so the usual two-step task is assumed, with {common:.0%} common transitions as in these "
+        "data, and chances of reward that drift between 0.25 and 0.75. If yours differs, a failure may be the "
+        "schedule's and not the model's: name yours with --task."
+    )
+
+
+def recovery_of(
+    chosen: Fit, rivals: list[type[Agent]], task: TaskLike | None, thorough: bool, **options: Any
+) -> tuple[Recovery, str]:
+    """Recovery of a fitted model and its rivals, and a sentence on which part of a large design stood in for it."""
+    part, remark = (chosen.data, "") if thorough else _part_of(chosen.data)
+    by, seed = chosen.options["by"], chosen.options["seed"]
+    first = chosen if part is chosen.data else fit_shrunken(chosen.likelihood.model, part, by, options["fix"], seed)
+    fits = [first, *(fit_shrunken(model, part, by, options["fix"], seed) for model in rivals)]
+    repeats = min(-(-_UNITS_TO_RECOVER // len(first.parameters)), _MOST_REPEATS, max(1, 90_000 // len(part)))
+    return recover(fits, task=task, repeats=repeats, method="map", seed=seed, client=options["client"]), remark
+
+
+def _part_of(data: Trials | Events) -> tuple[Trials | Events, str]:
+    """Evenly spaced subjects, and of each the first sessions, up to a budget of rows."""
+    subjects, sessions = pd.factorize(data.table["subject"])[0], data.session_starts
+    count, owner = subjects.max() + 1, subjects[sessions[:-1]]
+    wanted = np.linspace(0, count - 1, min(count, _SUBJECTS_TO_RECOVER)).round()
+    rows_before = sessions[:-1] - sessions[np.searchsorted(owner, owner)]
+    kept = np.isin(owner, wanted) & (rows_before < _ROWS_TO_RECOVER / len(wanted))
+    rows = np.repeat(kept, np.diff(sessions))
+    if rows.mean() > 0.75:
+        return data, ""
+    shortened = (np.isin(owner, wanted) & ~kept).any()
+    remark = (
+        f"To save time, this uses {counted(kept.sum(), 'session')} of {len(kept):,}"
+        f"{', the first' if shortened else ','} from {len(wanted):,} of {counted(count, 'subject')}. "
+        + ("With all its sessions, the real design should do better. " if shortened else "")
+        + "--thorough uses them all."
+    )
+    return data.select(rows) if isinstance(data, Trials) else read(data.table[rows]), remark

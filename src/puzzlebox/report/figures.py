@@ -1,0 +1,28 @@
+"""Every figure of the report. Each takes a result and, if you like, Matplotlib axes, and returns the axes."""
+
+from puzzlebox.report.behavior_figures import (
+    choice_shares,
+    history_kernels,
+    learning_curve,
+    matching,
+    reversal_curve,
+    survivor_curves,
+    two_step_stays,
+)
+from puzzlebox.report.model_figures import check, comparison, confusion, parameter, recovery, rescaled_stays
+
+__all__ = [
+    "check",
+    "choice_shares",
+    "comparison",
+    "confusion",
+    "history_kernels",
+    "learning_curve",
+    "matching",
+    "parameter",
+    "recovery",
+    "rescaled_stays",
+    "reversal_curve",
+    "survivor_curves",
+    "two_step_stays",
+]
