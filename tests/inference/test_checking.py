@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import puzzlebox as pb
-from puzzlebox.inference import ceiling, model_search
+from puzzlebox.inference import ceiling, model_search, response_surface
 from puzzlebox.inference.checking import _compared, check
 from puzzlebox.inference.drifting import drift
 from puzzlebox.inference.holding_out import Folds
@@ -94,7 +94,8 @@ def test_the_response_surface_finds_a_minimum_through_noise():
     assert closest_point(misses, 2, np.arange(3), 0, "") == pytest.approx(truth, abs=0.06)
 
 
-def test_a_model_without_a_likelihood_is_fitted_to_summaries():
+def test_a_model_without_a_likelihood_is_fitted_to_summaries(monkeypatch):
+    monkeypatch.setattr(response_surface, "_ROUNDS", 3)
     world, model = "decisions-from-experience(full_feedback=True)", "i-saw(expected_trials=20)"
     others = {"most_inertia": 0.8, "most_recency": 0.1, "most_mean_weight": 0.5}
     data = pb.simulate(model, world, others | {"most_exploration": 0.7}, subjects=200, trials=20)

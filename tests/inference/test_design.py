@@ -59,15 +59,15 @@ def test_probability_columns_that_follow_the_choices_are_rejected():
 
 
 def test_forgone_payoffs_that_wait_as_baits_are_drawn_afresh():
-    shown = recorded("baited(block_length=0)")
-    shown = rerun(shown.assign(reward_a=shown["reward"], reward_b=shown["reward"]).pipe(_one_hidden)).table
-    shown = shown.dropna(subset=["reward_a", "reward_b"])
-    assert "cannot be reused" in design_of(pb.read(shown)).schedule
-
-
-def _one_hidden(table):
-    table.loc[table.index[-1], ["reward_a", "reward_b"]] = np.nan
-    return table
+    generator, rows, waiting = np.random.default_rng(0), [], np.zeros(2)
+    for choice in generator.integers(2, size=3000):
+        waiting = np.maximum(waiting, generator.random(2) < (0.4, 0.1))
+        rows.append(("ab"[choice], waiting[choice], *waiting))
+        waiting[choice] = 0
+    table = pd.DataFrame(rows, columns=["choice", "reward", "reward_a", "reward_b"])
+    schedule = design_of(pb.read(table.assign(p_a=0.4, p_b=0.1))).schedule
+    assert "cannot be reused" in schedule
+    assert "A baited schedule" in schedule
 
 
 def test_a_baited_copy_pays_what_theory_says():

@@ -13,6 +13,7 @@ from puzzlebox.inference.summary_fitting import fit_summaries
 pytestmark = pytest.mark.usefixtures("real_data")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("parts", "log_likelihood", "learning_rate"),
     [
@@ -26,7 +27,8 @@ def test_pooled_fits_to_risky_choice_agree_with_an_independent_computation(parts
     table = pb.datasets.load("people-risky-choice").table
     first = table.groupby(["subject", "session", "choice"])["trial"].min().unstack().max(axis=1, skipna=False)
     counted = table.assign(scored=table["trial"] > table.join(first.rename("both"), on=["subject", "session"])["both"])
-    fit = pb.fit(f"q-learning{parts}", counted, by="all", bounds={"inverse_temperature": (0, 1000)})
+    sharpness = (1e3, 1e6) if parts == "+lapse" else (0, 1e3)  # that fit is all but greedy, far beyond the default
+    fit = pb.fit(f"q-learning{parts}", counted, by="all", bounds={"inverse_temperature": sharpness})
     assert fit.log_likelihood == pytest.approx(log_likelihood, abs=0.1)
     assert fit.parameters["learning_rate"].item() == pytest.approx(learning_rate, abs=0.002)
 

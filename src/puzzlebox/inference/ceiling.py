@@ -68,7 +68,7 @@ class _Trainer:
         self.update = compiled(self._update)
 
     def train(self, spans: Units, generator: np.random.Generator) -> Floats:
-        """Units x free entries: the values that best predicted a random tenth of the choices, which the gradient leaves out."""
+        """Units x free entries, as they best predicted a random tenth of the choices that the gradient leaves out."""
         centre, spread = np.array([[entry.centre, entry.spread] for entry in self.space.free]).T
         own = {name: np.zeros((self.owner[-1] + 1, entries.sum())) for name, entries in self.personal.items()}
         best = (centre + spread * generator.standard_normal(len(centre)), own)

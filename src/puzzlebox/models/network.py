@@ -20,7 +20,7 @@ def _weights(meaning: str, count: Callable[["RecurrentNetwork"], int], spread: f
 
 
 class RecurrentNetwork(Model, learner="recurrent-network"):
-    """A small gated recurrent network (after Cho et al. 2014), as a ceiling for `compare`. It is scored on held-out data.
+    """A small gated recurrent network (after Cho et al. 2014), as a ceiling for `compare` on held-out data.
 
         x = what was chosen in which state, that times asinh(reward / reference_reward), and any forgone payoffs
         update, reset = logistic(W x + U h + b);    h += update * (tanh(W' x + reset * U' h + b') - h)
@@ -50,7 +50,7 @@ class RecurrentNetwork(Model, learner="recurrent-network"):
         super().check()
         if not 0 < 3 * self.units * (self.n_inputs + abs(self.units)) <= MOST_WEIGHTS:
             raise PuzzleboxError(
-                f"recurrent-network takes 1 to {MOST_WEIGHTS:,} weights. Change `units`, or use fewer states and options."
+                f"recurrent-network takes 1 to {MOST_WEIGHTS:,} weights. Change `units`, or use fewer states."
             )
 
     def start(self) -> None:

@@ -2,7 +2,7 @@
 
 After n outcomes the first has the weight (1 - rate)^(n - 1), where a plain delta rule gives it `rate` times that. A
 learner that never revises its first impression takes a gamble as often as the gamble begins well, whatever it is worth.
-So it avoids a good gamble that rarely wins and takes a bad one that rarely loses. One that averages all it sees does not.
+So it avoids a good gamble that rarely wins and takes a bad one that rarely loses. A running mean does not.
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """One delta rule matches or maximises, depending on the stakes and on whether it sees what it passed over.
 
-A slow learner's values settle stakes * (2q - 1) apart, so at the right stakes its softmax gives q: matching. With higher
+A slow learner's values settle stakes * (2q - 1) apart, so at some stakes its softmax gives q: matching. With higher
 stakes and forgone payoffs it maximises. Without forgone payoffs, very high stakes tie it to whichever option won first.
 That is the better one with probability q, so the group matches again.
 """
