@@ -16,7 +16,7 @@ PIGS = {"pavlovian_weight": [0.6, 0.0], "pavlovian_pace": 0.01, "inverse_tempera
 
 def run(seed: int, figure: Figure) -> list[Check]:
     """Count the times that a pig roots before each deposit."""
-    table = cohorts("q-learning+pavlovian", "token", PIGS, 32, 1000, seed, ["pavlovian_value"])
+    table = cohorts("q-learning+pavlovian", "token", PIGS, 192, 1000, seed, ["pavlovian_value"])
     rooting = by_trial(table, table["choice"] == "go")
     value = by_trial(table, table["pavlovian_value"] * (table["step"] == 1))[0]
 

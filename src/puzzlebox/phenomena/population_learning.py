@@ -18,7 +18,7 @@ def run(seed: int, figure: Figure) -> list[Check]:
     """Learn the answers to 30 random patterns."""
     tables = (
         cohorts(
-            f"population-feedback(neurons={size})", "discrimination(cues=30)", {"feedback": [1, 0]}, 16, TRIALS, seed
+            f"population-feedback(neurons={size})", "discrimination(cues=30)", {"feedback": [1, 0]}, 32, TRIALS, seed
         )
         for size in SIZES
     )
