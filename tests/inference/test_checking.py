@@ -37,7 +37,7 @@ def test_the_family_wise_error_is_five_percent_for_skewed_correlated_statistics(
     generator, failed = np.random.default_rng(0), []
     for _ in range(600):
         draws = np.exp((generator.normal(size=(40, 1)) + generator.normal(size=(40, 12))) / 2)
-        failed.append(_compared(draws[0], draws[1:], np.zeros(12))["fails"].any())
+        failed.append(_compared(draws[0], draws[1:])["fails"].any())
     assert 0.02 < np.mean(failed) < 0.08
 
 

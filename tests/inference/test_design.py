@@ -58,6 +58,18 @@ def test_probability_columns_that_follow_the_choices_are_rejected():
         design_of(pb.read(table))
 
 
+def test_reversals_that_wait_for_a_criterion_are_not_replayed():
+    generator, rows, good, choice, streak = np.random.default_rng(0), [], 0, 0, 0
+    for _ in range(3000):
+        reward = generator.random() < (0.8 if choice == good else 0.2)
+        rows.append(("ab"[choice], reward, 0.8 - 0.6 * good, 0.2 + 0.6 * good))
+        streak = (streak + 1) * (choice == good)
+        good, streak = (1 - good, 0) if streak == 8 else (good, streak)
+        choice = choice if reward or generator.random() < 0.4 else 1 - choice
+    with pytest.raises(UnknownScheduleError, match="change with the subject's choices"):
+        design_of(pb.read(pd.DataFrame(rows, columns=["choice", "reward", "p_a", "p_b"])))
+
+
 def test_forgone_payoffs_that_wait_as_baits_are_drawn_afresh():
     generator, rows, waiting = np.random.default_rng(0), [], np.zeros(2)
     for choice in generator.integers(2, size=3000):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_rel
 
 import puzzlebox as pb
 from puzzlebox.inference.checking import check
@@ -13,22 +14,32 @@ from puzzlebox.inference.summary_fitting import fit_summaries
 pytestmark = pytest.mark.usefixtures("real_data")
 
 
+@pytest.fixture(scope="module")
+def counted(real_data):
+    """Risky choices, of which one counts once both options have been tried."""
+    table = pb.datasets.load("people-risky-choice").table
+    first = table.groupby(["subject", "session", "choice"])["trial"].min().unstack().max(axis=1, skipna=False)
+    return table.assign(scored=table["trial"] > table.join(first.rename("both"), on=["subject", "session"])["both"])
+
+
+def test_the_likelihood_of_a_greedy_learner_with_lapses_agrees_with_an_independent_computation(counted):
+    given = {"learning_rate": 0.955, "inverse_temperature": 2e4, "lapse": 0.564}
+    assert pb.log_likelihood("q-learning+lapse", counted, given) == pytest.approx(-69589.2, abs=0.1)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("parts", "log_likelihood", "learning_rate"),
     [
         ("", -73196.6, 0.799),
         ("+first-impression", -70293.7, 0.332),
-        ("+lapse", -69589.2, 0.955),
         ("+first-impression+lapse", -67246.0, 0.374),
     ],
 )
-def test_pooled_fits_to_risky_choice_agree_with_an_independent_computation(parts, log_likelihood, learning_rate):
-    table = pb.datasets.load("people-risky-choice").table
-    first = table.groupby(["subject", "session", "choice"])["trial"].min().unstack().max(axis=1, skipna=False)
-    counted = table.assign(scored=table["trial"] > table.join(first.rename("both"), on=["subject", "session"])["both"])
-    sharpness = (1e3, 1e6) if parts == "+lapse" else (0, 1e3)  # that fit is all but greedy, far beyond the default
-    fit = pb.fit(f"q-learning{parts}", counted, by="all", bounds={"inverse_temperature": sharpness})
+def test_pooled_fits_to_risky_choice_agree_with_an_independent_computation(
+    counted, parts, log_likelihood, learning_rate
+):
+    fit = pb.fit(f"q-learning{parts}", counted, by="all", bounds={"inverse_temperature": (0, 1000)})
     assert fit.log_likelihood == pytest.approx(log_likelihood, abs=0.1)
     assert fit.parameters["learning_rate"].item() == pytest.approx(learning_rate, abs=0.002)
 
@@ -41,6 +52,25 @@ def test_the_kalman_learner_gives_the_evidence_of_gershmans_regressions(real_dat
         fit = pb.fit(f"kalman(rule='{rule}')", table, fix=fix, reset_on="block")
         evidence = fit.parameters["log_likelihood"] - np.log(fit.parameters["n_choices"])
         assert evidence.tolist() == pytest.approx(stored.rename(columns=str.lower)[name].tolist(), abs=0.01)
+
+
+class ThreeRates(pb.model("q-learning+asymmetry")):
+    columns = ("forced",)
+    learning_rate_forced = pb.rate("the learning rate after a forced choice")
+
+    def learn(self, trial):
+        self.forced = trial.columns["forced"]
+        super().learn(trial)
+
+    def step_size(self, error):
+        return self.forced * self.learning_rate_forced + (1 - self.forced) * super().step_size(error)
+
+
+def test_people_learn_more_from_good_news_after_free_choices():
+    rates = ["learning_rate", "learning_rate_negative", "learning_rate_forced"]
+    prior = dict.fromkeys(rates, "beta(1.1, 1.1)") | {"inverse_temperature": "gamma(1.2, 5)"}
+    fit = pb.fit(ThreeRates, pb.datasets.load("people-forced-and-forgone"), method="map", prior=prior)
+    assert ttest_rel(*(fit.parameters[name] for name in rates[:2]), alternative="greater").pvalue < 0.025
 
 
 def test_the_mice_are_on_a_baited_schedule():

@@ -51,7 +51,7 @@ class Past:
         earlier = pd.Series(rows).groupby(self.trials.choice).shift(fill_value=-1).to_numpy()
         return np.maximum(earlier + 1, self.opening)
 
-    def own(self, by_option: Floats) -> Floats:
+    def own(self, by_option: Any) -> Any:
         """The chosen option's entry on each row."""
         return by_option[np.arange(len(by_option)), self.trials.choice]
 

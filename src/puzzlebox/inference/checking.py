@@ -83,7 +83,8 @@ def check(fit: Fit, *, task: TaskLike | None = None, copies: int = _USUAL_COPIES
     if not defined.any():
         raise PuzzleboxError("These data are too short to give any summary of behaviour.")
     observed, simulated = observed[defined], simulated[:, defined]
-    table = _compared(observed.to_numpy(), simulated, experiment.fitting_bias(values, observed.index))
+    bias = experiment.fitting_bias(values, observed.index) if fit.names else None
+    table = _compared(observed.to_numpy(), simulated, bias)
     table.insert(0, "statistic", observed.index)
     table.insert(1, "meaning", list(map(meaning, observed.index)))
     table = table.sort_values("distance", key=np.abs, ascending=False, kind="stable", ignore_index=True)
@@ -117,8 +118,6 @@ class _Experiment:
         Each unit's estimates are a little biased, by overfitting or by shrinkage. Over many units that adds up while
         the noise averages out, and it would reject the truth. So we fit some copies and check them in turn.
         """
-        if not self.fit.names:
-            return np.zeros(len(names))
         misses = []
         for number in track("Fitting simulated copies", range(1, _REFITS + 1)):
             refitted = self._refitted(data := self.copy(values, number, 0), values)
@@ -142,10 +141,11 @@ class _Experiment:
         return space.complete(np.where(np.isfinite(summit.height)[:, None], landscape.to_values(summit.point), free))
 
 
-def _compared(observed: Floats, simulated: Floats, bias: Floats) -> pd.DataFrame:
+def _compared(observed: Floats, simulated: Floats, bias: Floats | None = None) -> pd.DataFrame:
     """Judge each distance against each copy's largest, which respects the statistics' correlations and skew.
 
-    The bias shifts the expectation and, being itself uncertain, widens the scatter by as much.
+    A bias shifts the expectation. It was measured on a few copies, and at estimates in place of the truth, so it also
+    widens the scatter: by its own noise, and by its size.
     """
     count, mean = len(simulated), np.nanmean(simulated, axis=0)
     departures = np.nan_to_num(simulated - mean)
@@ -154,7 +154,10 @@ def _compared(observed: Floats, simulated: Floats, bias: Floats) -> pd.DataFrame
     # Each copy is measured against the others, as the real data are against all.
     among_others = np.maximum(squares - departures**2 * count / (count - 1), 0) / (count - 2)
     largest = np.sort(np.abs(departures * count / (count - 1) / np.sqrt(among_others + least)).max(axis=1))
-    centre, scatter = mean - bias, np.sqrt(squares / (count - 1) + bias**2 + least)
+    centre, variance = mean, squares / (count - 1) + least
+    if bias is not None:
+        centre, variance = mean - bias, variance * (1 + 1 / _REFITS) + bias**2
+    scatter = np.sqrt(variance)
     distance = (observed - centre) / scatter
     p_value = (1 + count - np.searchsorted(largest, np.abs(distance))) / (count + 1)
     reach = largest[-int(LEVEL * (count + 1) + 1e-9)] * scatter

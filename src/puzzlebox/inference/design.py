@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -143,7 +143,7 @@ class _Scripted(Design):
         script["payoffs"] = self.payoffs.draw(np.random.default_rng(seed))
         rig = _Rig(Layout(data.options, data.states, False, data.forgone is not None), self.payoffs.baited)
         own = values[np.searchsorted(data.memory_starts, rows[made.memory_starts[:-1]], side="right") - 1]
-        result = rollout(_in_rig(model), rig, own, 0, seed, script=Script(script, made.memory_starts)).rows
+        result = rollout(_in_rig(cast(Any, model)), rig, own, 0, seed, script=Script(script, made.memory_starts)).rows
 
         choice, reward, forgone = data.choice.copy(), data.reward.copy(), data.forgone
         choice[rows] = result["choice"]
@@ -220,9 +220,17 @@ class _Named(Design):
         first = np.searchsorted(counted, data.memory_starts)
         table, run = self._table(model, values, seed, Script({}, first))
         rows = counted[first[run] + table["step" if task.continuing else "trial"].to_numpy() - 1]
-        names = ["subject", "session", "block", "trial", *({"schedule_block"} - set(table))]
+        names = ["subject", "session", "block", "trial", *(name for name in self._carried if name not in table)]
         keys = {name: data.table[name].array.take(rows) for name in names if name in data.table}
         return read(table.assign(**keys), options=list(data.options), reset_on=data.reset_on)
+
+    @cached_property
+    def _carried(self) -> list[str]:
+        """The real table's schedule blocks, and its columns that describe whole sessions, such as a treatment."""
+        table, starts = self.data.table, _starts(self.data)[2]
+        first = np.repeat(starts[:-1], np.diff(starts))
+        further = {n: pd.factorize(table[n])[0] for n in table if n not in ROLES and not n.startswith("reward_")}
+        return ["schedule_block", *(name for name, codes in further.items() if (codes[first] == codes).all())]
 
     def _table(self, model: type[Agent], values: Floats, seed: Seed, script: Script | None) -> tuple[Any, Integers]:
         """A rollout under the data's labels, and the run of each row."""

@@ -176,7 +176,8 @@ class _Judge:
             counted = self.folds.n_choices > 0
             pieces = np.nan_to_num(held_out(self.family.likelihood(parts), self.folds), nan=-1e100)[counted]
             subjects, subject = np.unique(self.folds.subject[counted], return_inverse=True)
-            self.known[parts] = np.bincount(subject, pieces) if len(subjects) >= _FEWEST_SUBJECTS else pieces
+            many = len(subjects) >= _FEWEST_SUBJECTS
+            self.known[parts] = np.bincount(subject, pieces).astype(float) if many else pieces
         return self.known[parts]
 
     def gain(self, parts: Parts, over: Parts) -> tuple[float, float]:

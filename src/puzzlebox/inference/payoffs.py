@@ -37,7 +37,8 @@ class Payoffs:
 
 def payoffs_of(trials: Trials) -> Payoffs:
     """The first account of the rewards that the table offers and that passes its test. The trials have no misses."""
-    past, rejected = Past(trials), []
+    past = Past(trials)
+    rejected: list[str] = []
     unseen = pd.Series(np.isnan(trials.reward)).groupby(trials.choice).agg(["mean", "size"]).query("size >= 20")
     if len(unseen) and np.ptp(unseen["mean"]) > 0.5:
         raise _unknown(["Whether there is feedback depends on the choice."])

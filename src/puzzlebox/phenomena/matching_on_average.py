@@ -5,6 +5,8 @@ m = 1/2 that is the 0.75 of matching on odds of 3 to 1. A learner that really ma
 sessions' own shares tell the two apart.
 """
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -23,7 +25,7 @@ ODDS, SESSIONS, TRIALS, CLOSE = 0.75, 400, 600, 0.1
 def run(seed: int, figure: Figure) -> list[Check]:
     """Summarise a mixed group and a group of true matchers, as `describe` would."""
     learns = np.random.default_rng(seed).random(SESSIONS) < 2 * ODDS - 1
-    groups = {
+    groups: dict[str, tuple[str, dict[str, Any]]] = {
         "maximise or stay indifferent": ("kalman", {"drift_sd": 0, "inverse_temperature": 40 * learns}),
         "each match": ("win-stay-lose-shift", {"win_stay": 1, "lose_shift": 1}),
     }
@@ -31,7 +33,7 @@ def run(seed: int, figure: Figure) -> list[Check]:
     for name, (model, given) in groups.items():
         table = simulate(model, BinaryPrediction(ODDS), given, subjects=SESSIONS, trials=TRIALS, seed=seed + 1)
         shares[name] = probability_matching(read_trials(table))["late_share"].to_numpy()
-        axes.hist(shares[name], np.linspace(0.3, 1, 36), alpha=0.7, label=f"sessions that {name}")
+        axes.hist(shares[name], 35, (0.3, 1.0), alpha=0.7, label=f"sessions that {name}")
     axes.axvline(ODDS, color=GREY)
     axes.set(xlabel="share of late choices that go to the better option", ylabel="sessions")
     axes.legend(fontsize=7)
