@@ -79,7 +79,7 @@ def inseparable(trials: Trials, own: Quantities, used: np.ndarray) -> str:
     worse = (own["chosen_value"] < own["best_value"])[free].sum()
     # Fitted values are noisy, so they see some worse choices even in a subject that never varies its pick.
     offer = np.zeros((len(trials), 0)) if trials.available is None else trials.available
-    situation = [spans(trials.memory_starts), trials.state, *offer.T]
+    situation: list[np.ndarray] = [spans(trials.memory_starts), trials.state, *offer.T]
     counts = pd.Series(trials.choice[free]).groupby([key[free] for key in situation]).value_counts()
     unusual = free.sum() - counts.groupby(level=list(range(len(situation)))).max().sum()
     if (count := min(worse, unusual)) < max(_FEWEST_WORSE_CHOICES, _LEAST_WORSE_SHARE * free.sum()):

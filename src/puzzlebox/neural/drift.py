@@ -37,13 +37,13 @@ def whiten(regressors: Floats, recorded: Floats, rows: Integers, session: Intege
     freedom = sum(len(trend) - trend.shape[1] for _, trend in spectra)
 
     def misfit(ratio: float) -> float:
-        filtered, _, penalties = zip(*(_filtered(*spectrum, ratio) for spectrum in spectra), strict=True)
+        filtered, _, penalties = zip(*(_filtered(own, trend, ratio) for own, trend in spectra), strict=True)
         known, unknown = np.hsplit(np.vstack(filtered), [count])
         left = (without(known, unknown) ** 2).sum(axis=0)
         return freedom * np.log(left + np.finfo(float).tiny).mean() + sum(penalties)
 
     ratio = min(_WALK_RATIOS, key=misfit)
-    filtered, trends, _ = zip(*(_filtered(*spectrum, ratio) for spectrum in spectra), strict=True)
+    filtered, trends, _ = zip(*(_filtered(own, trend, ratio) for own, trend in spectra), strict=True)
     columns = np.vstack([idct(piece, axis=0, norm="ortho") for piece in filtered])
     leverage = np.concatenate([(idct(trend, axis=0, norm="ortho") ** 2).sum(axis=1) for trend in trends])
     return Whitened(columns[:, :count], columns[:, count:], leverage)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Unpack, get_args
+from typing import Any, Unpack, get_args
 
 import numpy as np
 import pandas as pd
@@ -60,8 +60,8 @@ def signal(
         fix: Values at which to hold parameters of `model`.
         seed: For the surrogate sessions behind the p-values.
     """
-    options = {"recorded": recorded, "at": at, "model": model, "quantity": quantity, "control": control, "unit": unit}
-    options |= {"method": method, "by": by, "fix": fix, "seed": seed, **read_options}
+    options: dict[str, Any] = {"recorded": recorded, "at": at, "model": model, "quantity": quantity, "control": control}
+    options |= {"unit": unit, "method": method, "by": by, "fix": fix, "seed": seed, **read_options}
     if at not in get_args(At):
         raise unknown_name("moment", at, get_args(At))
     if (trace is None) != (event is None):
