@@ -1,7 +1,7 @@
 """The answer, in a few plain sentences."""
 
 from collections.abc import Iterator
-from math import exp
+from math import exp, isfinite
 
 from puzzlebox.analysis.candidates import ignores_reward
 from puzzlebox.analysis.findings import Findings
@@ -21,6 +21,7 @@ _GLOSSES = {
     "hybrid": "a mixture of model-based and model-free learning",
     "actor-critic": "a critic's prediction errors training an actor",
     "win-stay-lose-shift": "reacting to the last outcome alone",
+    "local-matching": "choosing in proportion to recent income",
     "kalman": "tracking each option's value and its uncertainty",
     "pvl-delta": "learning the utility of each option's payoffs",
     "orl": "learning both how much and how often each option pays",
@@ -57,7 +58,7 @@ def gloss(model: str) -> str:
 def _headline(ranking: Ranking) -> str:
     chosen, ties = ranking.chosen, len(ranking.unbeaten)
     if len(ranking.rules) == 1:
-        return f"Only the baseline, {chosen}, could be fitted."
+        return f"Only the baseline, {chosen}, was scored."
     if chosen == ranking.baseline:
         return "No model beats chance." if chosen == "random" else "No model beats constant rates of leaving."
     if chosen == "random+bias":
@@ -65,34 +66,53 @@ def _headline(ranking: Ranking) -> str:
     if ignores_reward(chosen):
         return f"No model beats {chosen}: there are habits, and no clear sign of learning from reward."
     if ties > 1:
-        return f"The data cannot tell {ties} models apart. The simplest of them is {chosen}."
+        others = [name for name in ranking.unbeaten if name != chosen]
+        return f"The data cannot tell {chosen} apart from {others[0] if ties == 2 else f'{ties - 1} other models'}."
     return f"Of {len(ranking.rules)} models, {chosen} predicts these data best."
 
 
-def _lead(ranking: Ranking, model: str, other: str) -> str:
-    gap, error, _ = ranking.comparison.gap(model, other)
-    return f"{number(abs(gap))} in held-out log-likelihood (standard error {number(error)})"
+def _lead(ranking: Ranking, other: str) -> str:
+    gap, error, _ = ranking.comparison.gap(ranking.best, other)
+    return f"{number(gap)} in held-out log-likelihood" + f" (standard error {number(error)})" * isfinite(error)
+
+
+def _contest(ranking: Ranking) -> Iterator[str]:
+    """The best model's lead: over the chosen one if that is another, and else over the runner-up."""
+    chosen, best = ranking.chosen, ranking.best
+    other = chosen if chosen != best else ranking.rules[1]
+    if chosen != best:
+        yield f"The top score is that of {best}, but its lead over {chosen}, {_lead(ranking, other)}, could be noise."
+    elif ignores_reward(chosen):
+        yield f"The top score is that of {chosen} itself, ahead of {other} by {_lead(ranking, other)}."
+    elif other in ranking.unbeaten:
+        yield f"It scores highest, but its lead over {other}, {_lead(ranking, other)}, could be noise."
+    else:
+        yield f"It leads the next model, {other}, by {_lead(ranking, other)}."
+    if ranking.outweighed:
+        yield (
+            f"Held-out data alone do not rule out {joined(list(ranking.outweighed), 'or')}, but group fits to all the "
+            f"data do, by {'at least ' * (len(ranking.outweighed) > 1)}{number(min(ranking.outweighed.values()))} in "
+            "log evidence."
+        )
+    others = [name for name in ranking.unbeaten if name not in (chosen, best, other)]
+    if 0 < len(others) <= 3 and not ignores_reward(chosen):
+        yield f"Also in the running: {joined(others)}."
 
 
 def _evidence(findings: Findings) -> Iterator[str]:
     ranking, comparison = findings.ranking, findings.comparison
-    chosen, best, baseline = ranking.chosen, ranking.best, ranking.baseline
+    chosen, baseline = ranking.chosen, ranking.baseline
     if len(ranking.rules) == 1:
-        yield from (f"{name} was left out. {why}" for name, why in findings.left_out.items())
         return
-    if chosen != baseline and gloss(chosen):
+    if not ignores_reward(chosen) and len(ranking.unbeaten) > 1:
+        meaning = f" It stands for {gloss(chosen)}." * bool(gloss(chosen))
+        yield f"This report follows {chosen}, since none of these has fewer parameters.{meaning}"
+    elif not ignores_reward(chosen) and gloss(chosen):
         yield f"That is {gloss(chosen)}."
-    runner_up = ranking.rules[1]
-    if chosen != best:
-        yield f"{best} scores highest, but its lead over {chosen}, {_lead(ranking, best, chosen)}, could be noise."
-    elif ranking.beats(best, runner_up):
-        yield f"{best} leads the next model, {runner_up}, by {_lead(ranking, best, runner_up)}."
-    else:
-        yield f"{best} also scores highest, but its lead over {runner_up} is only {_lead(ranking, best, runner_up)}."
-    if others := [name for name in ranking.unbeaten if name not in (chosen, best, runner_up if chosen == best else "")]:
-        yield f"Nor can {joined(others, 'or')} be ruled out."
+    yield from _contest(ranking)
     if ignores_reward(chosen):
-        yield f"Weak learning could still hide in {counted(comparison.n_held_out, 'held-out ' + _datum(findings))}."
+        held_out = counted(comparison.n_held_out, f"held-out {_datum(findings)}")
+        yield f"Learning that is weak, or unlike any of these models, could still hide in {held_out}."
         return
     if blind := [name for name in ranking.unbeaten if ignores_reward(name)]:
         yield f"Since {blind[0]} ignores reward, these data do not show that rewards guide choice."
@@ -100,12 +120,12 @@ def _evidence(findings: Findings) -> Iterator[str]:
     if isinstance(findings.data, Trials):
         scores = comparison.table.set_index("model")["held_out_log_likelihood"] / comparison.n_held_out
         yield (
-            f"{chosen} gives a held-out choice a probability of {exp(scores[chosen]):.3f} (geometric mean), where "
-            f"chance gives {exp(scores[baseline]):.3f}"
+            f"{'It' if ranking.unbeaten == [chosen] else f'The model {chosen}'} gives a held-out choice a probability "
+            f"of {exp(scores[chosen]):.3f} (geometric mean), where chance gives {exp(scores[baseline]):.3f}"
             + (f", and beats chance in {above.sum():,} of {len(above):,} subjects." if len(above) > 1 else ".")
         )
     elif len(above) > 1:
-        yield f"{chosen} predicts {above.sum():,} of {len(above):,} subjects better than {baseline} does."
+        yield f"The model {chosen} predicts {above.sum():,} of {len(above):,} subjects better than {baseline} does."
 
 
 def _datum(findings: Findings) -> str:
@@ -121,7 +141,7 @@ def _estimates(findings: Findings) -> Iterator[str]:
         lead, rows = "The estimates", [(name, row[name], row[f"{name}_lower"], row[f"{name}_upper"]) for name in names]
     elif findings.group is not None:
         means = findings.group.query("term == 'mean'")[["parameter", "estimate", "lower", "upper"]]
-        lead, rows = "The group's means", list(means.itertuples(index=False))
+        lead, rows = "The group's mean" + "s" * (len(names) > 1), list(means.itertuples(index=False))
     else:
         return
     values = [f"{name} {number(value)} ({span(lower, upper)})" for name, value, lower, upper in rows]
@@ -141,7 +161,7 @@ def _cautions(findings: Findings) -> Iterator[str]:
         if failed:
             yield (
                 f"The model is not the whole story: left to choose for itself, it misses {failed} of {size} summaries "
-                f"of behaviour, above all {check.table['meaning'].iloc[0]}."
+                f"of behaviour{', above all' if failed > 1 else ':'} {check.table['meaning'].iloc[0]}."
             )
         else:
             yield f"Left to choose for itself, the model reproduces all {size} summaries of behaviour that were tested."
@@ -149,10 +169,9 @@ def _cautions(findings: Findings) -> Iterator[str]:
         yield "The model could not be run freely in this design, so whether it reproduces the behaviour is untested."
     if findings.rescaling is not None and (tested := findings.rescaling.table["p_value"].dropna()).size:
         misfits = (tested < 0.05 / len(tested)).sum()
-        yield f"The lengths of stays depart clearly from the model's in {misfits:,} of {counted(len(tested), 'subject')}."
+        yield f"The model misjudges how long stays last in {misfits:,} of {counted(len(tested), 'subject')}."
     if vague := unreliable(findings):
         yield f"The data say little about how {findings.unit}s differ in {joined(vague)}."
     if findings.search is not None:
         yield findings.search.verdict
-    if findings.left_out and len(findings.ranking.rules) > 1:
-        yield f"{joined(list(findings.left_out))} could not be fitted."
+    yield from (f"The model {name} was left out. {why}" for name, why in findings.left_out.items())

@@ -9,8 +9,10 @@ from puzzlebox import models
 from puzzlebox.core import Agent
 from puzzlebox.core.backend import across_cores
 from puzzlebox.data import Events, Trials
-from puzzlebox.errors import PuzzleboxError
+from puzzlebox.errors import PuzzleboxError, unknown_name
+from puzzlebox.inference.comparison import Comparison, compare
 from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.payoffs import payoffs_of
 from puzzlebox.inference.units import By
 from puzzlebox.models import ModelLike
 
@@ -28,11 +30,13 @@ class Candidates:
     models: list[type[Agent]]
 
 
-def candidates_for(data: Trials | Events, own: Sequence[ModelLike] | None) -> Candidates:
+def candidates_for(data: Trials | Events, own: Sequence[ModelLike] | None, thorough: bool = False) -> Candidates:
     """The baseline, and then the user's `own` models or else those that suit the data."""
-    kind, suited = _for_events(data) if isinstance(data, Events) else _for_trials(data)
+    kind, suited = _for_events(thorough) if isinstance(data, Events) else _for_trials(data)
     baseline = "constant-rate" if isinstance(data, Events) else "random"
     found = dict.fromkeys(models.model(each) for each in (baseline, *(own or suited)))
+    if len({each.name for each in found}) < len(found):
+        raise PuzzleboxError("Two of the models have the same name. Give each its own.")
     return Candidates(kind, list(found))
 
 
@@ -51,8 +55,16 @@ def is_two_step(data: Trials | Events) -> bool:
     return True
 
 
-def _for_events(data: Events) -> tuple[str, list[str]]:
-    return "a free-operant experiment", ["transition-rate", "income-tracking", "stay-leave"]
+def _for_events(thorough: bool) -> tuple[str, list[str]]:
+    further = ["local-melioration", "time-to-leave"] * thorough
+    return "a free-operant experiment", ["transition-rate", "income-tracking", "stay-leave", *further]
+
+
+def _is_baited(data: Trials) -> bool:
+    try:
+        return bool(payoffs_of(data.select(data.teaches)).baited)
+    except PuzzleboxError:
+        return False
 
 
 def _for_trials(data: Trials) -> tuple[str, list[str]]:
@@ -74,10 +86,42 @@ def _for_trials(data: Trials) -> tuple[str, list[str]]:
     if len(rewards) > _FEW_REWARDS:
         extra = ["pvl-delta", "orl"] if rewards[0] < 0 < rewards[-1] and len(data.options) > 2 else ["kalman"]
         return "a bandit task with graded payoffs", [*simple, *extra]
+    if _is_baited(data):
+        return "a baited schedule", [*simple, "q-learning+asymmetry", "actor-critic", "local-matching"]
     return "a bandit task", [*simple, "q-learning+asymmetry", "actor-critic"]
 
 
-def refusals(given: Sequence[type[Agent]], data: Trials | Events, by: By, fix: Mapping[str, float]) -> dict[str, str]:
+def compare_usable(
+    given: Sequence[type[Agent]], data: Trials | Events, by: By, fix: Mapping[str, float]
+) -> tuple[Comparison, dict[str, str]]:
+    """The comparison of the models that can be scored, and why the others cannot. The first is the baseline."""
+    left_out = _refusals(given, data, by, fix)
+    if given[0].name in left_out:
+        raise PuzzleboxError(left_out[given[0].name])
+
+    def compared(some: Sequence[type[Agent]]) -> Comparison:
+        known = {name: value for name, value in fix.items() if any(spaces[each].knows(name) for each in some)}
+        return compare(some, data, by=by, fix=known)
+
+    usable, failed = [each for each in given if each.name not in left_out], {}
+    spaces = {each: Likelihood.of(each, data, by).space for each in usable if fix}
+    if unknown := [name for name in fix if not any(space.knows(name) for space in spaces.values())]:
+        raise unknown_name("parameter", unknown[0], {e.name for space in spaces.values() for e in space.entries})
+    try:
+        return compared(usable), left_out
+    except Exception:
+        compared(usable[:1])  # if even the baseline fails, the data are the cause
+        for each in usable[1:]:
+            try:
+                compared([each])
+            except Exception as error:
+                failed[each.name] = explained(error)
+        if not failed:
+            raise
+    return compared([each for each in usable if each.name not in failed]), left_out | failed
+
+
+def _refusals(given: Sequence[type[Agent]], data: Trials | Events, by: By, fix: Mapping[str, float]) -> dict[str, str]:
     """Why some models cannot be fitted, by name. Trying each once also compiles them, on all cores at a time."""
 
     def reason(model: type[Agent]) -> str:

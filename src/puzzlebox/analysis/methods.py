@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from puzzlebox import __version__
 from puzzlebox.analysis.findings import Findings
+from puzzlebox.analysis.ranking import DECISIVE
 from puzzlebox.core import Agent
 from puzzlebox.core.parameter import from_link
 from puzzlebox.core.space import Entry
@@ -30,11 +32,13 @@ _REFERENCES = {
 
 def methods(findings: Findings) -> Iterator[Block]:
     """A paragraph, the chosen model's equations and priors, references, versions and the command."""
-    fit, steps = findings.fit, dict(_steps(findings))
+    fit, steps = findings.fit, _steps(findings)
     yield Text(" ".join(steps.values()))
     yield Text(f"The model: {fit.model}", "heading")
     for member in _members(fit.likelihood.model):
         yield from _documented(member)
+    if "discount" in fit.likelihood.model.declared() and not fit.likelihood.record.layout.multistep:
+        yield Text("Each trial here is a single step, so any term for the next state is 0.", "aside")
     if entries := [entry for entry in fit.likelihood.space.entries if entry.applies]:
         rows = [(entry.name, entry.meaning, *_prior(entry)) for entry in entries]
         columns = ["Parameter", "Meaning", "Prior", "95% of the prior"]
@@ -48,56 +52,43 @@ def methods(findings: Findings) -> Iterator[Block]:
     yield Text(f"Versions: {versions}. The data's fingerprint begins {fit.run['input']['hash'][:16]}.", "aside")
 
 
-def _steps(findings: Findings) -> Iterator[tuple[str, str]]:
-    fit, comparison, unit = findings.fit, findings.comparison, findings.unit
-    pooled = findings.options["by"] == "all"
-    yield (
-        "comparison",
-        (
-            f"We compared {counted(len(comparison.table), 'model')} with puzzlebox {fit.run['versions']['puzzlebox']}, by "
-            f"the log-likelihood of held-out data under maximum a posteriori fits to "
-            f"{'all subjects together' if pooled else f'each {unit}'}. {' '.join(comparison.notes[:2])} We report the "
-            "model with the fewest parameters among those that no other out-predicted (paired t test, two-sided, 5%, not "
-            "corrected for the number of pairs)."
-        ),
-    )
-    yield (
-        "selection",
-        "AIC and BIC are at the maximum likelihood, and protected exceedance follows Rigoux et al. (2014).",
-    )
-    if (method := fit.options["method"]) == "em":
-        yield (
-            "em",
-            (
-                f"The parameters of {fit.model} were estimated by empirical Bayes, with a normal population on each "
-                "parameter's link scale and Laplace approximations (after Huys et al. 2011)."
-            ),
-        )
-    elif method == "bayes":
-        yield "bayes", f"The parameters of {fit.model} were sampled from a hierarchical posterior. {fit.notes[-1]}"
-    elif method == "map":
-        yield "map", f"The parameters of {fit.model} are maximum a posteriori estimates."
-    if findings.check is not None:
-        yield (
-            "check",
-            (
-                f"To try to falsify the model (Palminteri et al. 2017), we simulated the experiment {findings.check.copies} "
-                f"times at the estimates and compared {len(findings.check.table)} summaries of behaviour with the observed "
-                "ones, at a family-wise error rate of 5%."
-            ),
+def _steps(findings: Findings) -> dict[str, str]:
+    """A sentence or two on each step that was taken."""
+    fit, comparison = findings.fit, findings.comparison
+    fitted = "all subjects together" if findings.options["by"] == "all" else f"each {findings.unit}"
+    steps = {
+        "comparison": f"We compared {counted(len(comparison.table), 'model')} with puzzlebox {__version__}, by the "
+        f"log-likelihood of held-out data under maximum a posteriori fits to {fitted}. "
+        f"{' '.join(comparison.notes[:2])} We report the model with the fewest parameters among those that no other "
+        "beat (paired t test, two-sided, 5%, uncorrected) and that trailed no simpler, beaten model. A tie with the "
+        f"top-scoring model went to the latter if the integrated log evidence favoured it by more than {DECISIVE:g}.",
+        "selection": "AIC and BIC are at the maximum likelihood, and protected exceedance probabilities follow Rigoux "
+        "et al. (2014).",
+    }
+    estimates = {
+        "em": "were estimated by empirical Bayes, with a normal population on each parameter's link scale and Laplace "
+        "approximations (after Huys et al. 2011).",
+        "bayes": f"were sampled from a hierarchical posterior. {''.join(fit.notes[-1:])}",
+        "map": "are maximum a posteriori estimates.",
+    }
+    if (method := fit.options["method"]) in estimates and fit.names:
+        steps[method] = f"The parameters of {fit.model} {estimates[method]}"
+    if (check := findings.check) is not None:
+        steps["check"] = (
+            f"To try to falsify the model (Palminteri et al. 2017), we simulated the experiment {check.copies} times "
+            f"at the estimates, and compared {len(check.table)} summaries of behaviour with the observed ones at a "
+            "family-wise error rate of 5%."
         )
     if findings.rescaling is not None:
-        yield "rescaling", "The fit to stays was checked by time rescaling (Brown et al. 2002)."
-    if findings.recovery is not None:
-        yield (
-            "recovery",
-            (
-                f"Parameter and model recovery (Wilson & Collins 2019) were tested on "
-                f"{counted(findings.recovery.run['options']['repeats'], 'simulated experiment')} from each of "
-                f"{counted(len(findings.recovery.confusion), 'model')}"
-                f"{', in part of the design' if 'recovery' in findings.remarks else ''}."
-            ),
+        steps["rescaling"] = "The fit to stays was checked by time rescaling (Brown et al. 2002)."
+    if (recovery := findings.recovery) is not None:
+        steps["recovery"] = (
+            "Parameter and model recovery (Wilson & Collins 2019) were tested on "
+            f"{counted(recovery.run['options']['repeats'], 'simulated experiment')} from each of "
+            f"{counted(len(recovery.confusion), 'model')}"
+            + (", in part of the design." if "recovery" in findings.remarks else ".")
         )
+    return steps
 
 
 def _members(model: type[Agent]) -> list[type[Agent]]:

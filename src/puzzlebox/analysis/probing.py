@@ -1,7 +1,6 @@
 """Put the chosen model to the test: run it freely, and see whether this design could recover it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -10,16 +9,16 @@ from puzzlebox import tasks
 from puzzlebox.analysis.candidates import applicable, is_two_step
 from puzzlebox.core import Agent
 from puzzlebox.data import Events, Trials, read
+from puzzlebox.inference.design import design_of
 from puzzlebox.inference.fitting import Method, fit
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.recovery import Recovery, recover
 from puzzlebox.inference.results import Fit
 from puzzlebox.inference.units import By
-from puzzlebox.report.page import counted
 from puzzlebox.tasks import TaskLike
 
 _ROWS_TO_SIMULATE = 2_000_000  # in all the copies of a check together
-_ROWS_TO_RECOVER, _SUBJECTS_TO_RECOVER, _UNITS_TO_RECOVER, _MOST_REPEATS = 30_000, 40, 40, 20
+_ROWS_TO_RECOVER, _SUBJECTS_TO_RECOVER, _UNITS_TO_RECOVER, _MOST_REPEATS = 30_000, 30, 30, 10
 
 
 def fit_shrunken(
@@ -54,19 +53,27 @@ def standard_task(data: Trials | Events) -> tuple[TaskLike | None, str]:
 
 
 def recovery_of(
-    chosen: Fit, rivals: list[type[Agent]], task: TaskLike | None, thorough: bool, **options: Any
+    chosen: Fit,
+    rivals: list[type[Agent]],
+    fit_of: Callable[[str], Fit],
+    task: TaskLike | None,
+    fix: Mapping[str, float],
+    thorough: bool,
 ) -> tuple[Recovery, str]:
     """Recovery of a fitted model and its rivals, and a sentence on which part of a large design stood in for it."""
-    part, remark = (chosen.data, "") if thorough else _part_of(chosen.data)
+    part, remark = (chosen.data, "") if thorough else part_of(chosen.data)
+    design_of(part, task)  # an unknown schedule stops us before the fits
     by, seed = chosen.options["by"], chosen.options["seed"]
-    first = chosen if part is chosen.data else fit_shrunken(chosen.likelihood.model, part, by, options["fix"], seed)
-    fits = [first, *(fit_shrunken(model, part, by, options["fix"], seed) for model in rivals)]
-    repeats = min(-(-_UNITS_TO_RECOVER // len(first.parameters)), _MOST_REPEATS, max(1, 90_000 // len(part)))
-    return recover(fits, task=task, repeats=repeats, method="map", seed=seed, client=options["client"]), remark
+    if part is chosen.data:
+        fits = [chosen, *(fit_of(model.name) for model in rivals)]
+    else:
+        fits = [fit_shrunken(model, part, by, fix, seed) for model in (chosen.likelihood.model, *rivals)]
+    repeats = min(-(-_UNITS_TO_RECOVER // len(fits[0].parameters)), max(1, 2 * _ROWS_TO_RECOVER // len(part)))
+    return recover(fits, task=task, repeats=min(repeats, _MOST_REPEATS), method="map", seed=seed), remark
 
 
-def _part_of(data: Trials | Events) -> tuple[Trials | Events, str]:
-    """Evenly spaced subjects, and of each the first sessions, up to a budget of rows."""
+def part_of(data: Trials | Events) -> tuple[Trials | Events, str]:
+    """Evenly spaced subjects, and of each the first sessions, up to a budget of rows; and a sentence on that."""
     subjects, sessions = pd.factorize(data.table["subject"])[0], data.session_starts
     count, owner = subjects.max() + 1, subjects[sessions[:-1]]
     wanted = np.linspace(0, count - 1, min(count, _SUBJECTS_TO_RECOVER)).round()
@@ -76,10 +83,10 @@ def _part_of(data: Trials | Events) -> tuple[Trials | Events, str]:
     if rows.mean() > 0.75:
         return data, ""
     shortened = (np.isin(owner, wanted) & ~kept).any()
+    whose = f"{len(wanted):,} of the {count:,} subjects" if len(wanted) < count else "each subject"
     remark = (
-        f"To save time, this uses {counted(kept.sum(), 'session')} of {len(kept):,}"
-        f"{', the first' if shortened else ','} from {len(wanted):,} of {counted(count, 'subject')}. "
-        + ("With all its sessions, the real design should do better. " if shortened else "")
-        + "--thorough uses them all."
+        f"To save time, this uses {kept.sum():,} of the {len(kept):,} sessions: "
+        + (f"the first of {whose}. The whole design should do better." if shortened else f"those of {whose}.")
+        + " With --thorough, all are used."
     )
     return data.select(rows) if isinstance(data, Trials) else read(data.table[rows]), remark

@@ -1,12 +1,17 @@
 """What a comparison allows one to conclude."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
 
 import pandas as pd
 
 from puzzlebox.analysis.candidates import ignores_reward
 from puzzlebox.inference.comparison import Comparison
+from puzzlebox.inference.results import Fit
+
+DECISIVE = 5.0  # in log evidence: a Bayes factor of about 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +21,7 @@ class Ranking:
     comparison: Comparison
     baseline: str
     ceilings: tuple[str, ...] = ()
+    outweighed: dict[str, float] = field(default_factory=dict)  # by how much log evidence, in favour of the best
 
     @cached_property
     def rules(self) -> list[str]:
@@ -28,19 +34,45 @@ class Ranking:
         return self.rules[0]
 
     @cached_property
+    def sizes(self) -> pd.Series:
+        """Each model's number of parameters."""
+        return self.comparison.table.set_index("model")["n_parameters"]
+
+    @cached_property
     def unbeaten(self) -> list[str]:
-        """Those that no other clearly out-predicts, best first. The best is always one."""
-        return [name for name in self.rules if not any(self.beats(other, name) for other in self.rules)]
+        """The models still in the running, best first. The best is always one.
+
+        A model is out if another clearly out-predicts it, or if it trails a simpler one that is out: noisy scores
+        must not save it.
+        """
+        out: list[str] = []
+        for name in self.rules:
+            trails = any(self.sizes[other] < self.sizes[name] for other in out)
+            if trails or name in self.outweighed or any(self.beats(other, name) for other in self.rules):
+                out.append(name)
+        return [name for name in self.rules if name not in out]
 
     @cached_property
     def chosen(self) -> str:
         """The unbeaten model with the fewest parameters; among equals one that ignores reward, and then the best."""
-        sizes = self.comparison.table.set_index("model")["n_parameters"]
-        return min(self.unbeaten, key=lambda name: (sizes[name], not ignores_reward(name)))
+        return min(self.unbeaten, key=lambda name: (self.sizes[name], not ignores_reward(name)))
 
     def beats(self, model: str, other: str) -> bool:
         """Whether the 95% interval of the gap between two models lies above 0."""
         return self.comparison.gap(model, other)[2]
+
+    def settled(self, fit_of: Callable[[str], Fit]) -> "Ranking":
+        """Without the simpler models against which the evidence of all the data is decisive.
+
+        Held-out scores use only part of the data, and fit each unit alone. Where they leave a tie, group fits can
+        break it, but only in favour of the model that also predicted best.
+        """
+        if self.chosen == self.best:
+            return self
+        gap = _evidence(fit_of(self.best)) - _evidence(fit_of(self.chosen))
+        if not DECISIVE < gap < inf:
+            return self
+        return replace(self, outweighed=self.outweighed | {self.chosen: gap}).settled(fit_of)
 
     @cached_property
     def parts(self) -> pd.DataFrame:
@@ -49,10 +81,16 @@ class Ranking:
         for model, larger in pieces.items():
             for without, smaller in pieces.items():
                 if smaller < larger and len(added := larger - smaller) == 1:
-                    rows.append((added.pop(), without, model, *self.comparison.gap(model, without)))
-        return pd.DataFrame(rows, columns=["part", "added_to", "model", "gain", "standard_error", "clear"])
+                    rows.append((added.pop(), without, *self.comparison.gap(model, without)))
+        table = pd.DataFrame(rows, columns=["part", "added_to", "gain", "gain_standard_error", "clear"])
+        return table.sort_values("part", kind="stable", ignore_index=True)
 
     def above_baseline(self) -> pd.Series:
         """For each subject with held-out data, whether the chosen model predicts them better than the baseline."""
         scores = self.comparison.by_subject
         return scores[self.chosen] > scores[self.baseline]
+
+
+def _evidence(fit: Fit) -> float:
+    """With no parameters to integrate out, that is the likelihood."""
+    return fit.log_likelihood if fit.log_evidence is None else fit.log_evidence

@@ -16,7 +16,7 @@ _RANKING = ["model", "n_parameters", "held_out_log_likelihood", "gap_to_best", "
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Findings):
-    """`answer` and `html` say what was found. `comparison`, `fit`, `check` and `recovery` are the results behind them."""
+    """`answer` and `html` say what was found. `comparison`, `fit`, `check` and `recovery` lie behind them."""
 
     @cached_property
     def answer(self) -> list[str]:

@@ -1,11 +1,13 @@
 """`analyze`: from a table of choices to an answer."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, get_args
 
 from puzzlebox import models, tasks
-from puzzlebox.analysis.candidates import candidates_for, explained, ignores_reward, refusals
+from puzzlebox.analysis.candidates import candidates_for, compare_usable, explained, ignores_reward
 from puzzlebox.analysis.example import example
 from puzzlebox.analysis.probing import copies_for, fit_shrunken, recovery_of, standard_task
 from puzzlebox.analysis.ranking import Ranking
@@ -15,12 +17,11 @@ from puzzlebox.core import Agent
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.inference.checking import check
-from puzzlebox.inference.comparison import Comparison, compare
 from puzzlebox.inference.design import design_of
-from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.model_search import search
 from puzzlebox.inference.rescaling import time_rescaling
-from puzzlebox.inference.spreading import Client
+from puzzlebox.inference.results import Fit
+from puzzlebox.inference.spreading import Client, spreading
 from puzzlebox.inference.units import By
 from puzzlebox.models import ModelLike
 from puzzlebox.models.catalogue import catalogue
@@ -30,7 +31,6 @@ from puzzlebox.tasks import TaskLike
 Result = TypeVar("Result")
 
 _RIVALS_TO_RECOVER = 2
-_PLAIN = (str, int, float, dict)
 
 
 def analyze(
@@ -61,10 +61,17 @@ def analyze(
         raise unknown_name("unit", by, get_args(By))
     if seed < 0:
         raise PuzzleboxError("The seed cannot be negative.")
-    own = list(model) if isinstance(model, list | tuple) else None if model is None else [model]
+    own: Any = model if model is None or isinstance(model, list | tuple) else [model]
     options = {"model": own, "task": task, "by": by, "fix": fix, "thorough": thorough, "seed": seed, **read_options}
     observed, fixed = read(example() if data is None else data, **read_options), dict(fix or {})
     remarks: dict[str, str] = {}
+    if task is None:
+        world, remarks["task"] = standard_task(observed)
+    else:
+        design_of(observed, world := tasks.task(task))  # a task that does not fit is refused before the work
+    candidates = candidates_for(observed, own, thorough)
+    ceiling = [models.model("recurrent-network")] if thorough and isinstance(observed, Trials) else []
+    named = {each.name: each for each in (*candidates.models, *ceiling)}
 
     def attempt(name: str, step: Callable[[], Result]) -> Result | None:
         try:
@@ -73,29 +80,29 @@ def analyze(
             remarks[name] = explained(error)
             return None
 
-    if task is None:
-        world, remarks["task"] = standard_task(observed)
-    else:
-        design_of(observed, world := tasks.task(task))  # a task that does not fit is refused before the work
-    candidates = candidates_for(observed, own)
-    ceiling = [models.model("recurrent-network")] if thorough and isinstance(observed, Trials) else []
-    agents = list(dict.fromkeys([*candidates.models, *ceiling]))
-    comparison, left_out = _compared(agents, observed, by=by, fix=fixed, seed=seed, client=client)
-    ranking = Ranking(comparison, agents[0].name, tuple(each.name for each in agents if each.held_out_only))
-    named = {each.name: each for each in agents}
+    @cache
+    def fit_of(name: str) -> Fit:
+        return fit_shrunken(named[name], observed, by, fixed, seed)
 
-    chosen = named[ranking.chosen]
-    fit = attempt("bayes", lambda: fit_shrunken(chosen, observed, by, fixed, seed, "bayes")) if thorough else None
-    fit = fit or attempt("group", lambda: fit_shrunken(chosen, observed, by, fixed, seed))
-    fit = fit or fit_shrunken(chosen, observed, by, fixed, seed, "map")
-    checked = attempt("check", lambda: check(fit, task=world, copies=copies_for(observed, thorough), seed=seed))
-    rivals = [named[name] for name in ranking.rules if name != ranking.chosen][:_RIVALS_TO_RECOVER]
-    recovered = attempt("recovery", lambda: recovery_of(fit, rivals, world, thorough, fix=fixed, client=client))
+    with spreading(client):
+        comparison, left_out = compare_usable(list(named.values()), observed, by, fixed)
+        ceilings = tuple(name for name, each in named.items() if each.held_out_only)
+        ranking = Ranking(comparison, candidates.models[0].name, ceilings)
+        with suppress(PuzzleboxError):  # with no group fit, a tie stays a tie
+            ranking = ranking.settled(fit_of)
+        chosen = named[ranking.chosen]
+        fit = (
+            (thorough and attempt("bayes", lambda: fit_shrunken(chosen, observed, by, fixed, seed, "bayes")))
+            or attempt("group", lambda: fit_of(chosen.name))
+            or fit_shrunken(chosen, observed, by, fixed, seed, "map")
+        )
+        checked = attempt("check", lambda: check(fit, task=world, copies=copies_for(observed, thorough), seed=seed))
+        rivals = [named[name] for name in ranking.rules if name != chosen.name][:_RIVALS_TO_RECOVER]
+        recovered = attempt("recovery", lambda: recovery_of(fit, rivals, fit_of, world, fixed, thorough))
+        learner = _best_learner(ranking, named)
+        searched = attempt("search", lambda: search(learner, observed, by=by, fix=fixed)) if thorough else None
     if recovered:
         remarks["recovery"] = recovered[1]
-    searched = None
-    if thorough:
-        searched = attempt("search", lambda: _searched(ranking, named, observed, by=by, fix=fixed, client=client))
     return Analysis(
         data=observed,
         candidates=candidates,
@@ -114,39 +121,10 @@ def analyze(
     )
 
 
-def _compared(agents: list[type[Agent]], data: Trials | Events, **options: Any) -> tuple[Comparison, dict[str, str]]:
-    """The comparison of all the models that can be scored, and why the others cannot."""
-    fix, by = options.pop("fix"), options["by"]
-    left_out = refusals(agents, data, by, fix)
-
-    def attempt(some: list[type[Agent]]) -> Comparison:
-        spaces = [Likelihood.of(each, data, by).space for each in some] if fix else []
-        known = {name: value for name, value in fix.items() if any(space.knows(name) for space in spaces)}
-        return compare(some, data, fix=known, **options)
-
-    usable = [each for each in agents if each.name not in left_out]
-    if agents[0].name in left_out:
-        raise PuzzleboxError(left_out[agents[0].name])
-    try:
-        return compare(usable, data, fix=fix, **options), left_out
-    except Exception as error:
-        attempt(agents[:1])  # if even the baseline fails, the data are the cause
-        failed = {}
-        for each in usable[1:]:
-            try:
-                attempt([each])
-            except Exception as own_error:
-                failed[each.name] = explained(own_error)
-        if not failed:
-            raise error
-    return attempt([each for each in usable if each.name not in failed]), left_out | failed
-
-
-def _searched(ranking: Ranking, named: dict[str, type[Agent]], data: Trials | Events, **options: Any) -> Any:
-    """A search over the parts of the best learner."""
+def _best_learner(ranking: Ranking, named: dict[str, type[Agent]]) -> ModelLike:
+    """The best model that heeds reward, without its parts if it is from the catalogue."""
     best = next((name for name in ranking.rules if not ignores_reward(name)), ranking.best)
-    learner = best.partition("+")[0]
-    return search(learner if learner in catalogue("learner") else named[best], data, **options)
+    return catalogue("learner").get(best.partition("+")[0], named[best])
 
 
 def _as_call(data: Source | None, options: dict[str, Any]) -> str:
@@ -157,12 +135,10 @@ def _as_call(data: Source | None, options: dict[str, Any]) -> str:
             return f"[{', '.join(spelt(name, each) for each in value)}]"
         if isinstance(value, type):
             return repr(value.__name__) if "+" in value.__name__ else value.__name__
-        return repr(str(value)) if isinstance(value, Path) else repr(value) if isinstance(value, _PLAIN) else name
+        if isinstance(value, Path):
+            return repr(str(value))
+        return repr(value) if isinstance(value, str | int | float | dict) else name
 
-    usual = {"by": "subject", "thorough": False}
-    given = [
-        f"{name}={spelt(name, value)}"
-        for name, value in options.items()
-        if value is not None and not (name in usual and value == usual[name])
-    ]
-    return f"pb.analyze({', '.join(([] if data is None else [spelt('data', data)]) + given)})"
+    changed = {name: value for name, value in options.items() if value is not None and value is not False}
+    keywords = [f"{name}={spelt(name, value)}" for name, value in changed.items()]
+    return f"pb.analyze({', '.join(keywords if data is None else [spelt('data', data), *keywords])})"

@@ -49,7 +49,7 @@ _CAPTIONS = {
     "reversal_curve": "Choices around a change in which option is best.",
     "history_kernels": "How much an option's past rewards, and its having been chosen, predict choosing it now.",
     "survivor_curves": "How long stays last, with a line for each subject and option. Exponential stays would give "
-    "straight lines.",
+    "straight lines, if the schedule never changed.",
 }
 _SPREADS = {"history_kernels": " Median and middle half of the subjects.", "survivor_curves": ""}
 
@@ -62,15 +62,15 @@ def report(findings: Findings) -> str:
         ("Behaviour", "The behaviour", _behaviour),
         ("Models", "Which model predicts best", _comparison),
         ("Parameters", "The parameters", _parameters),
-        ("Checks", "Where the model fails", _checks),
+        ("Checks", "Where the model fails, if anywhere", _checks),
         ("Recovery", "What this design can recover", _recovery),
         ("Methods", "Methods", methods),
     ]
     sessions = findings.data.table["subject"].iloc[findings.data.session_starts[:-1]]
     size = f"{counted(sessions.nunique(), 'subject')} and {counted(len(sessions), 'session')}"
     return render(
-        "How was this learned?" + " A simulated example" * findings.simulated,
-        f"{size}, read as {findings.candidates.kind}.",
+        "What explains these choices?",
+        f"{'A simulated example: ' * findings.simulated}{size}, read as {findings.candidates.kind}.",
         [Section(name, title, list(blocks(findings))) for name, title, blocks in parts],
         example.LABEL if findings.simulated else "",
     )
@@ -150,19 +150,21 @@ def _comparison(findings: Findings) -> Iterator[Block]:
     ranking, table = findings.ranking, findings.comparison.table
     yield Text(
         "Each model was fitted to part of the data and scored on the rest, so extra parameters count only if they "
-        "help to predict. A model is beaten if the 95% interval of its gap to some other model lies below zero."
+        "help to predict. A model is beaten if the 95% interval of its gap to some other model lies below zero, or "
+        "if it trails a simpler model that is beaten."
     )
     caption = "Each model's gap to the best, with its 95% interval. Filled dots are the unbeaten models."
     draw = partial(figures.comparison, findings.comparison, highlight=ranking.unbeaten)
     yield Pictures([Picture.drawn(draw, caption, (PANEL[0], 0.7 + 0.3 * len(table)))])
     standing = dict.fromkeys(ranking.unbeaten, "unbeaten") | dict.fromkeys(ranking.ceilings, "ceiling")
+    standing |= dict.fromkeys(ranking.outweighed, "beaten on evidence")
     gaps = zip(table["gap_to_best"], table["gap_standard_error"], strict=True)
     cells = {
         "Model": table["model"],
         "Standing": [standing.get(name, "beaten") for name in table["model"]],
         "Parameters": table["n_parameters"].map("{:,.0f}".format),
-        "Held-out log-likelihood": table["held_out_log_likelihood"].map(partial(number, digits=4)),
-        "Gap ± s.e.": [f"{number(gap)} ± {number(error)}" if gap else "" for gap, error in gaps],
+        "Held-out log-likelihood": table["held_out_log_likelihood"].map(number),
+        "Gap ± s.e.": [_with_error(gap, error) if gap else "" for gap, error in gaps],
         "AIC": table["aic"].map(number),
         "BIC": table["bic"].map(number),
         "Protected exceedance": table["protected_exceedance"].map(_share),
@@ -172,38 +174,29 @@ def _comparison(findings: Findings) -> Iterator[Block]:
     notes = [*findings.comparison.notes, "Protected exceedance is the probability that a model is the most common one."]
     marks = ["chosen" * (name == findings.model) for name in table["model"]]
     yield Table(pd.DataFrame(cells), " ".join(notes), marks, ["Standing"])
-    yield Points([f"{name} was left out. {why}" for name, why in findings.left_out.items()])
+    yield Points([f"The model {name} was left out. {why}" for name, why in findings.left_out.items()])
     if glosses := [f"{name}: {gloss(name)}." for name in table["model"] if gloss(name)]:
         yield Folded("What each model assumes", [Points(glosses)])
     if len(parts := ranking.parts):
         yield Text("What each part adds", "heading")
-        yield _gains(
-            parts["part"],
-            parts["gain"],
-            parts["standard_error"],
-            {"Added to": parts["added_to"]},
-            {"Clear gain": parts["clear"].map({True: "yes", False: "no"})},
-        )
+        yield _gains(parts, "clear", "Clear gain")
     if (search := findings.search) is not None:
         yield Text("A search over parts", "heading")
         yield Text(" ".join([search.verdict, *search.notes]))
-        found = search.table
-        yield _gains(
-            found["part"],
-            found["gain"],
-            found["gain_standard_error"],
-            {},
-            {"Kept": found["kept"].map({True: "yes", False: "no"})},
-        )
+        yield _gains(search.table, "kept", "Kept")
     elif "search" in findings.remarks:
         yield Text(f"There was no search over parts. {findings.remarks['search']}")
 
 
-def _gains(
-    part: pd.Series, gain: pd.Series, error: pd.Series, before: dict[str, pd.Series], after: dict[str, pd.Series]
-) -> Table:
-    gains = [f"{number(each)} ± {number(own)}" for each, own in zip(gain, error, strict=True)]
-    return Table(pd.DataFrame({"Part": part, **before, "Held-out gain ± s.e.": gains, **after}), words=list(before))
+def _gains(table: pd.DataFrame, flag: str, heading: str) -> Table:
+    gains = list(map(_with_error, table["gain"], table["gain_standard_error"]))
+    cells = table.filter(["part", "added_to"]).rename(columns={"part": "Part", "added_to": "Added to"})
+    more = {"Held-out gain ± s.e.": gains, heading: table[flag].map({True: "yes", False: "no"})}
+    return Table(cells.assign(**more), words=["Added to"])
+
+
+def _with_error(value: float, error: float) -> str:
+    return number(value) + f" ± {number(error)}" * pd.notna(error)
 
 
 def _share(value: float) -> str:
@@ -275,10 +268,11 @@ def _units(findings: Findings) -> Table:
     table, names = findings.parameters.head(_MOST_ROWS), findings.fit.names[:6]
     keys = table[[name for name in ("subject", "session") if name in table]].astype(str).agg(", ".join, axis=1)
     cells = {"Subject, session" if "session" in table else "Subject": keys}
+    gap = " " if len(names) <= 3 and (table["status"] == "ok").all() else "\n"
     for name in names:
         intervals = map(span, table[f"{name}_lower"], table[f"{name}_upper"])
         cells[name] = [
-            f"{number(value)}\n({each})" if each else "" for value, each in zip(table[name], intervals, strict=True)
+            f"{number(value)}{gap}({each})" if each else "" for value, each in zip(table[name], intervals, strict=True)
         ]
     cells["Status"] = table["status"]
     whole = len(table) == len(findings.parameters) and names == findings.fit.names
@@ -290,7 +284,7 @@ def _checks(findings: Findings) -> Iterator[Block]:
     if findings.check is not None:
         yield from _free_runs(findings, findings.check)
     else:
-        yield Text(f"{findings.model} was not run freely. {findings.remarks['check']}")
+        yield Text(f"The check of simulated against observed behaviour was not made. {findings.remarks['check']}")
     if findings.rescaling is not None:
         yield from _rescaling(findings.rescaling)
     elif "rescaling" in findings.remarks:
@@ -357,11 +351,14 @@ def _recovery(findings: Findings) -> Iterator[Block]:
     model, unit, shares = findings.model, findings.unit, recovery.confusion.set_index("simulated")
     single = len(findings.parameters) == 1
     yield Text(
-        f"{joined(list(shares.index))} made new data in this design, at their fitted values, and each was fitted to "
-        f"each simulated {'data set' if single else unit} alone. Where {model} made the data, it was picked "
+        f"The chosen model and its closest rivals made new data in this design, at their fitted values, and each was "
+        f"fitted to each simulated {'data set' if single else unit} alone. Where {model} made the data, it was picked "
         f"{shares.at[model, model]:.0%} of the time."
         + ("" if single else f" A whole group tells models apart better than one {unit} does.")
     )
+    if len(mistaken := shares[model].drop(model).loc[lambda share: share >= 0.25]):
+        mistakes = joined([f"{name} ({share:.0%} of the time)" for name, share in mistaken.items()])
+        yield Text(f"But it was also picked for data from {mistakes}, which at the fitted values can behave alike.")
     yield from (Text(findings.remarks[name], "aside") for name in ("recovery",) if name in findings.remarks)
     pictures = [Picture.drawn(partial(figures.confusion, recovery), "How often each model had the lowest BIC.", _SMALL)]
     own = recovery.table[recovery.table["model"] == model]

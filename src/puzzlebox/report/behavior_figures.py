@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from puzzlebox.behavior.common import NotApplicableError, require
 from puzzlebox.behavior.description import Description
-from puzzlebox.report.drawing import axes, diagonal, guide, legend_above, short
+from puzzlebox.report.drawing import axes, diagonal, guide, legend_above, logarithmic, short
 from puzzlebox.report.style import COLOURS, GREY
 
 MOST_CURVES, MOST_POINTS = 6, 600
@@ -133,7 +133,7 @@ def matching(description: Description, ax: Axes | None = None) -> Axes:
 def survivor_curves(description: Description, ax: Axes | None = None, *, simulated: Description | None = None) -> Axes:
     """The share of stays that outlast each duration, for each subject and option. Exponential stays give a line."""
     with axes(ax) as ax:
-        options = _table(description, "survivor_curves")["option"].unique()[:MOST_CURVES]
+        options = sorted(_table(description, "survivor_curves")["option"].unique())[:MOST_CURVES]
         for source, line in ((description, "-"), (simulated, "--")):
             for option, colour in zip(options if source else (), COLOURS, strict=False):
                 assert source is not None
@@ -141,9 +141,8 @@ def survivor_curves(description: Description, ax: Axes | None = None, *, simulat
                 for number, (_, own) in enumerate(list(rows.groupby("subject"))[:30]):
                     label = None if number else short(option, 14) + ", model" * (source is simulated)
                     ax.plot(own["duration"], own["surviving"], line, color=colour, linewidth=1, alpha=0.8, label=label)
-        ax.set(xlabel="Duration of a stay (s)", ylabel="Share of stays that last longer", yscale="log")
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_minor_formatter("")
+        ax.set(xlabel="Duration of a stay (s)", ylabel="Share of stays that last longer")
+        logarithmic(ax)
         legend_above(ax)
     return ax
 

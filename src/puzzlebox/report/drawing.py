@@ -36,6 +36,13 @@ def diagonal(ax: Axes, label: str | None = None) -> None:
     ax.axline((middle, middle), slope=1, color=GREY, linewidth=0.8, linestyle="--", zorder=0, label=label)
 
 
+def logarithmic(ax: Axes) -> None:
+    """A logarithmic y axis with plain numbers, since our style sets no mathematics."""
+    ax.set_yscale("log")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter("")
+
+
 def short(label: Any, most: int = 24) -> str:
     """A user's label, cut to a length that fits in a figure."""
     text = str(label)

@@ -10,7 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
 from puzzlebox.errors import PuzzleboxError, unknown_name
-from puzzlebox.report.drawing import axes, diagonal, guide, legend_above, name_rows, short, wrapped
+from puzzlebox.report.drawing import axes, diagonal, guide, legend_above, logarithmic, name_rows, short, wrapped
 from puzzlebox.report.style import COLOURS, GREY
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from puzzlebox.inference.rescaling import Rescaling
     from puzzlebox.inference.saving import FitTables
 
-MOST_UNITS, MOST_STATISTICS = 200, 12
+MOST_UNITS, MOST_STATISTICS, _MOST_NAMED = 200, 12, 8
 
 
 def comparison(result: "Comparison", ax: Axes | None = None, *, highlight: Sequence[str] | None = None) -> Axes:
@@ -64,7 +64,12 @@ def parameter(fit: "FitTables", name: str, ax: Axes | None = None, *, table: pd.
             colour, marker = (COLOURS[0], "o") if trusted else (COLOURS[1], "x")
             ax.vlines(own["rank"], own[f"{name}_lower"], own[f"{name}_upper"], colour, linewidth=width, alpha=0.45)
             ax.plot(own["rank"], own[name], marker, color=colour, ms=size, mew=0 if trusted else 1)
-        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        if len(table) <= _MOST_NAMED and "session" not in table:
+            ax.set_xticks(rows["rank"], [short(subject, 40 // len(table)) for subject in rows["subject"]], fontsize=8)
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        if rows[f"{name}_lower"].min() > 0 and rows[f"{name}_upper"].max() > max(30 * rows[name].median(), 1):
+            logarithmic(ax)
         unit = "Sessions" if "session" in table else "Subjects"
         ax.set(xlabel=f"{unit}, in order of their estimates", ylabel=short(name, 26), xlim=(0.4, len(table) + 0.6))
     return ax

@@ -140,7 +140,13 @@ def capitalised(phrase: str) -> str:
 
 def _breakable(text: Any) -> Markup:
     """Let the long names of models and parameters wrap at their joints."""
-    return Markup("<wbr>").join(re.split(r"(?<=[a-z])(?=[+_][a-z])", str(text)))
+    return Markup("<wbr>").join(map(_unbroken, re.split(r"(?<=[a-z][+_])(?=[a-z])", str(text))))
+
+
+def _unbroken(text: str) -> Markup:
+    """Keep hyphenated names and options on one line, where they fit on one."""
+    pieces = re.split(r"((?<!\S)(?:--)?[a-z]+(?:[-+][a-z]+)+[.,:;+]?|--[a-z]+[.,]?)", text)
+    return Markup().join(Markup("<span>%s</span>") % each if index % 2 else each for index, each in enumerate(pieces))
 
 
 @cache
@@ -152,5 +158,5 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"breakable": _breakable, "kind": lambda block: type(block).__name__}
+    environment.filters |= {"breakable": _breakable, "unbroken": _unbroken, "kind": lambda block: type(block).__name__}
     return environment.get_template("page.html")
