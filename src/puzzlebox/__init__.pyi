@@ -28,26 +28,28 @@ from .tasks import task as task
 
 __version__: str
 from . import phenomena as phenomena
+from .analysis import Analysis as Analysis
+from .analysis import analyze as analyze
+from .core.chamber import Chamber as Chamber
 from .core.stays import StayModel as StayModel
 from .data import Events as Events
 from .data import convert as convert
+from .inference.checking import check as check
 from .inference.comparison import Comparison as Comparison
 from .inference.comparison import compare as compare
 from .inference.fitting import fit as fit
 from .inference.likelihood import log_likelihood as log_likelihood
 from .inference.likelihood import replay as replay
+from .inference.model_search import search as search
 from .inference.recovery import recover as recover
+from .inference.rescaling import time_rescaling as time_rescaling
 from .inference.results import Fit as Fit
 from .inference.saving import load as load
 from .inference.selection import select_models as select_models
-from .phenomena import reproduce as reproduce
 from .neural import Export as Export
 from .neural import Signal as Signal
 from .neural import export as export
 from .neural import regressors as regressors
 from .neural import signal as signal
-from .inference.checking import check as check
-from .inference.model_search import search as search
-from .analysis import Analysis as Analysis
-from .analysis import analyze as analyze
+from .phenomena import reproduce as reproduce
 from .report import figures as figures

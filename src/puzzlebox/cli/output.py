@@ -67,13 +67,13 @@ def _rounded(number: float) -> str:
 def load(files: Sequence[str], reading: Reading | None, output: Path | None, overwrite: bool) -> "Trials | Events":
     """Read the data and say what was read. Refuse the output folder now, if at all, and not after the work."""
     from puzzlebox.data import read
-    from puzzlebox.inference.saving import require_room
+    from puzzlebox.inference.saving import hash_of, require_room
 
     if not files:
         raise PuzzleboxError("Name at least one file or folder of data.")
     data = read(list(files), **(reading or Reading()).keywords)
     if output is not None and output.exists():
-        require_room(output, overwrite, data.fingerprint())
+        require_room(output, overwrite, hash_of(data))
     say(data.summary())
     return data
 

@@ -119,7 +119,7 @@ def require_likelihood(model: type[Agent]) -> None:
     """Refuse a model that cannot be replayed."""
     if not model.has_likelihood:
         raise PuzzleboxError(
-            f"{model.name} learns from hidden noise, so its choices have no likelihood. "
+            f"{model.name} has no likelihood: what it does depends on more than the record shows. "
             "Simulate it, or fit it to summaries of behaviour with `pb.fit_summaries`."
         )
 

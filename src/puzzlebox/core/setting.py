@@ -24,6 +24,7 @@ class Rewards:
     neutral: float = 0.0  # 0, or the mean reward where 0 lies outside the range of rewards
     lowest: float = 0.0
     highest: float = 1.0
+    endless: bool = False  # whether a session is one long episode, whose undiscounted rewards have no finite sum
 
     @classmethod
     def of(cls, rewards: ArrayLike) -> "Rewards":

@@ -107,9 +107,9 @@ class Space:
         free = [free] if isinstance(free, str) else free or ()
         if both := set(fix or ()) & set(free):
             raise PuzzleboxError(f"{both.pop()} is both fixed and freed.")
-        for name, (low, high) in (bounds or {}).items():
+        for name, ends in (bounds or {}).items():
             for position in self.positions(name):
-                entries[position] = _bounded(entries[position], float(low), float(high))
+                entries[position] = _bounded(entries[position], ends)
         for name, text in (prior or {}).items():
             for position in self.positions(name):
                 entries[position] = _with_prior(entries[position], text)
@@ -183,12 +183,10 @@ def _with_prior(entry: Entry, text: str) -> Entry:
     return replace(entry, prior=text)
 
 
-def _bounded(entry: Entry, low: float, high: float) -> Entry:
-    if not (isfinite(low) and isfinite(high) and entry.low <= low < high <= entry.high):
-        raise PuzzleboxError(
-            f"The range of {entry.name} must be two rising finite numbers within {entry.low:g} to {entry.high:g}, "
-            f"not {low:g} to {high:g}."
-        )
+def _bounded(entry: Entry, ends: Any) -> Entry:
+    low, high = map(float, _checked(entry, ends)) if np.shape(ends) == (2,) else (np.nan, np.nan)
+    if not low < high:
+        raise PuzzleboxError(f"The range of {entry.name} must be two rising numbers, not {ends!r}.")
     centre = _centre(entry.value, low, high, entry.unit) if low < entry.value < high else 0.0
     return replace(entry, low=low, high=high, search=(low, high), centre=centre, spread=1.5)
 

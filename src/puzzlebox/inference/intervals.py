@@ -8,7 +8,7 @@ from puzzlebox.inference.landscape import Landscape
 from puzzlebox.inference.optimiser import Summit
 
 Z_95 = 1.959963984540054
-_WIDEST_QUADRATIC = 0.6  # in the search's coordinates: about a factor of 1.8 either way
+_WIDEST_QUADRATIC = 0.4  # in the search's coordinates: about a factor of 1.5 either way
 _MOST_PROFILE_STEPS = 12
 
 
@@ -21,21 +21,30 @@ def covariances(bend: Floats) -> Floats:
 def likelihood_intervals(landscape: Landscape, summit: Summit) -> tuple[Floats, Floats, Summit]:
     """Lower and upper ends, and the summits again, which profiling may have improved.
 
-    Where the likelihood is narrow and clear of the bounds, its curvature gives the interval. Elsewhere that misleads,
-    and we follow the profile likelihood outwards until it has dropped by 1.92.
+    Each end is where the profile likelihood has dropped by 1.92. Where the likelihood is narrow, clear of the bounds
+    and nearly quadratic, its curvature leads straight there. Elsewhere we follow the profile outwards.
     """
-    point, units = summit.point, np.arange(len(summit.point))
-    half = np.full(point.shape, 0.5)
-    quadratic = np.zeros(point.shape, bool)
-    if landscape.likelihood.model.smooth:
-        half = Z_95 * np.sqrt(np.einsum("uii->ui", covariances(landscape.curvature(point, units))))
+    point, units, size = summit.point, np.arange(len(summit.point)), summit.point.shape[1]
+    sides = np.array([-1, 1])[:, None, None]
+    half, quadratic = np.full((2, *point.shape), 0.5), np.zeros((2, *point.shape), bool)
+    if landscape.likelihood.model.smooth and size:
+        covariance = covariances(landscape.curvature(point, units))
+        spread = np.sqrt(np.einsum("uii->ui", covariance))
+        tried = point[:, None] + sides[..., None] * Z_95 * covariance / spread[..., None]
+        within = np.clip(tried, landscape.low, landscape.high)
+        owners = np.broadcast_to(units[:, None], half.shape).ravel()
+        with np.errstate(invalid="ignore"):
+            drop = summit.height[:, None] - landscape(within.reshape(-1, size), owners, False).reshape(half.shape)
+        root = np.sqrt(2 * np.maximum(np.nan_to_num(drop, posinf=1e6), 1e-6))
         inside = ((point > landscape.low) & (point < landscape.high)).all(axis=1, keepdims=True)
-        clear = (point - half > landscape.low) & (point + half < landscape.high)
-        quadratic = (inside & clear & (half < _WIDEST_QUADRATIC)) | (point.shape[1] > MOST_FORWARD_PARAMETERS)
-    ends = np.clip(np.stack([point - half, point + half]), landscape.low, landscape.high)
-    side, unit, entry = np.nonzero(np.broadcast_to(~quadratic & np.isfinite(summit.height)[:, None], ends.shape))
+        quadratic = inside & (tried == within).all(axis=3) & (np.abs(root - Z_95) < 0.2)
+        quadratic &= Z_95 * spread < _WIDEST_QUADRATIC
+        half = Z_95 * spread * np.where(quadratic, Z_95 / root, 1.0)
+        quadratic |= size > MOST_FORWARD_PARAMETERS  # profiles of so many would take longer than the fit
+    ends = np.clip(point + sides * half, landscape.low, landscape.high)
+    side, unit, entry = np.nonzero(~quadratic & np.isfinite(summit.height)[:, None])
     if len(unit):
-        first_step = np.clip(half[unit, entry], 0.05, 1.0)
+        first_step = np.clip(half[side, unit, entry], 0.05, 1.0)
         ends[side, unit, entry], summit = _profile(landscape, summit, unit, entry, 2 * side - 1, first_step)
     return ends[0], ends[1], summit
 

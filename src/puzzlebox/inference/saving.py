@@ -1,5 +1,6 @@
 """Results as a folder of open formats: written whole or not at all, and loaded without running anything."""
 
+import hashlib
 import json
 import shutil
 import uuid
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.core.record import Floats
-from puzzlebox.data import write_table
+from puzzlebox.data import Events, Trials, write_table
 from puzzlebox.data.sheets import FORMULA
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.progress import typed_command
@@ -91,9 +92,15 @@ def run_record(
     if typed_command.get():
         record["invocation"] = typed_command.get()
     if data is not None:
-        record["input"] = {"hash": data.fingerprint(), "summary": data.summary().splitlines()}
+        record["input"] = {"hash": hash_of(data), "summary": data.summary().splitlines()}
     record["versions"] = {package: version(package) for package in _PACKAGES}
     return json.loads(json.dumps(record, default=_plain))
+
+
+def hash_of(data: Trials | Events) -> str:
+    """Of everything that was read, since a covariate or a recording can change a result as much as a choice can."""
+    cells = pd.util.hash_pandas_object(data.table, index=False).to_numpy()
+    return hashlib.sha256(f"{data.fingerprint()}{list(data.table)}".encode() + cells.tobytes()).hexdigest()
 
 
 def _plain(value: Any) -> Any:
@@ -254,7 +261,6 @@ def _read_table(path: Path, kinds: dict[str, str]) -> pd.DataFrame:
         header=0,
         dtype=kinds,
         keep_default_na=False,
-        float_precision="round_trip",
         na_values={name: [""] if kind == "str" else ["", "nan"] for name, kind in kinds.items()},
     )
     for name, kind in kinds.items():

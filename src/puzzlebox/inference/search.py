@@ -1,6 +1,7 @@
 """Find each unit's highest point. Learning models have several, and flat corners that a local search takes for one.
 
-So we screen many cheap points, climb from the best that lie apart, hop away from the winner to climb again, and polish.
+So we screen many cheap points and climb from the best that lie apart. Where the surface may be rough we also climb from
+all over the ranges, and from hops away from the winner. Then we polish.
 Nothing is random, and a unit's result does not depend on which others are searched with it.
 """
 
@@ -14,25 +15,33 @@ from puzzlebox.inference.optimiser import Summit
 ROUGH, FINE = 1e-4, 1e-9  # tolerances, in log-likelihood
 
 
-def find_summits(landscape: Landscape, effort: float = 1.0) -> Summit:
-    """The highest point of every unit. `effort` multiplies the number of starts."""
+def find_summits(landscape: Landscape) -> Summit:
+    """The highest point of every unit."""
     size, units = len(landscape.entries), np.arange(len(landscape.likelihood.units))
     if not size:
         nowhere = np.zeros((len(units), 0))
         return Summit(nowhere, landscape(nowhere, units, False)[:, 0], np.ones(len(units), bool))
-    starts = _number_of_starts(landscape, effort)
-    screened = _scatter(
-        landscape, round(effort * min(8 << size, 256) * (1 if landscape.likelihood.model.smooth else 4))
-    )
-    best = _climb_from_best(landscape, np.broadcast_to(screened, (len(units), *screened.shape)), units, starts)
-    if size <= MOST_FORWARD_PARAMETERS and (hopping := units[starts > 3]).size:
-        hopped = _climb_from_best(landscape, _hops(landscape, best.point[hopping]), hopping, starts[hopping] // 2)
-        higher = hopped.height > best.height[hopping]
-        best.point[hopping[higher]] = hopped.point[higher]
+    starts = _number_of_starts(landscape)
+    screened = _scatter(landscape, min(8 << size, 256) * (1 if landscape.likelihood.model.smooth else 4))
+    picks = _best_apart(landscape, np.broadcast_to(screened, (len(units), *screened.shape)), units, starts.max())
+    best = _highest(landscape, picks, units, starts)
+
+    def improve(picks: Floats, units: Integers, starts: Integers) -> None:
+        found = _highest(landscape, picks, units, starts)
+        higher = found.height > best.height[units]
+        best.point[units[higher]], best.height[units[higher]] = found.point[higher], found.height[higher]
+
+    if size <= MOST_FORWARD_PARAMETERS and (rough := units[starts > 3]).size:
+        if not isinstance(landscape, Posterior) and landscape.likelihood.model.smooth:
+            # A narrow summit in a far corner looks poor to any screen, and is found only by starting near it.
+            blind = _throughout(landscape, 2 * starts.max())
+            improve(np.broadcast_to(blind, (len(rough), *blind.shape)), rough, 2 * starts[rough] - 6)
+        hops = _best_apart(landscape, _hops(landscape, best.point[rough]), rough, starts.max() // 2)
+        improve(hops, rough, starts[rough] // 2)
     return landscape.ascend(best.point, units, FINE)
 
 
-def _number_of_starts(landscape: Landscape, effort: float) -> Integers:
+def _number_of_starts(landscape: Landscape) -> Integers:
     """More for more parameters, and for short units, whose surfaces are rougher and cheaper. A prior smooths them."""
     size = len(landscape.entries)
     shortness = np.clip(np.sqrt(1000 / np.maximum(landscape.likelihood.n_choices, 1)), 0.4, 2.5)
@@ -41,7 +50,7 @@ def _number_of_starts(landscape: Landscape, effort: float) -> Integers:
         starts = np.full_like(starts, 2)
     elif isinstance(landscape, Posterior) or not landscape.likelihood.model.smooth:
         starts = np.maximum(starts / 3, 3)
-    return np.ceil(effort * starts).astype(int)
+    return np.ceil(starts).astype(int)
 
 
 def _even_points(count: int, size: int) -> Floats:
@@ -61,30 +70,39 @@ def _scatter(landscape: Landscape, count: int) -> Floats:
     return np.clip(landscape.to_point(landscape.likelihood.space.from_link(linked)), landscape.low, landscape.high)
 
 
+def _throughout(landscape: Landscape, count: int) -> Floats:
+    """Points spread over the whole range of every bounded parameter, with some on the bounds."""
+    share = np.clip(1.3 * _even_points(count, len(landscape.entries)) - 0.15, 0, 1)
+    spread_out = landscape.low + share * (landscape.high - landscape.low)
+    return np.where(landscape.one_sided, spread_out, _scatter(landscape, count))
+
+
 def _hops(landscape: Landscape, points: Floats) -> Floats:
     """Each point with one or two of its coordinates moved far, often to a bound."""
     size = points.shape[1]
     count = 24 * size
-    targets = _scatter(landscape, count)
-    if not isinstance(landscape, Posterior):
-        share = np.clip(1.3 * _even_points(count, size) - 0.15, 0, 1)
-        targets = np.where(landscape.one_sided, landscape.low + share * (landscape.high - landscape.low), targets)
+    targets = (_scatter if isinstance(landscape, Posterior) else _throughout)(landscape, count)
     moved = np.random.default_rng(0).random((count, size)).argsort(axis=1) < 1 + np.arange(count)[:, None] % 3
     hops = np.where(moved, targets, points[:, None])
     return np.where(np.abs(hops - points[:, None]).max(axis=2, keepdims=True) > 1, hops, targets)
 
 
-def _climb_from_best(landscape: Landscape, candidates: Floats, units: Integers, starts: Integers) -> Summit:
+def _best_apart(landscape: Landscape, candidates: Floats, units: Integers, wanted: int) -> Floats:
     count, size = candidates.shape[1:]
     heights = landscape(candidates.reshape(-1, size), np.repeat(units, count), False).reshape(len(units), count)
     heights, everyone, picks = np.nan_to_num(heights, nan=-1e300, neginf=-1e300), np.arange(len(units)), []
-    for _ in range(starts.max()):
+    for _ in range(wanted):
         picks.append(candidates[everyone, heights.argmax(axis=1)])
         # Neighbours of a start lead to the same summit, so they go to the back of the queue.
         near = np.abs(candidates - picks[-1][:, None]).max(axis=2) < 1
         heights = np.where(near, heights - 1e9, heights)
-    used = np.arange(starts.max()) < starts[:, None]
-    found = landscape.ascend(np.stack(picks, axis=1)[used], np.repeat(units, starts), ROUGH)
+    return np.stack(picks, axis=1)
+
+
+def _highest(landscape: Landscape, picks: Floats, units: Integers, starts: Integers) -> Summit:
+    """Climb from the first `starts` of each unit's picks, and keep its highest summit."""
+    used = np.arange(picks.shape[1]) < starts[:, None]
+    found = landscape.ascend(picks[used], np.repeat(units, starts), ROUGH)
     reached = np.full(used.shape, -np.inf)
     reached[used] = found.height
     winners = np.cumsum(starts) - starts + reached.argmax(axis=1)

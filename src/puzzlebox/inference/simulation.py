@@ -1,6 +1,7 @@
 """Synthetic data: a model in a task, as a table that `pb.read` accepts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,8 @@ def space_in(model: type[Agent], task: World) -> Space:
     if issubclass(model, Model) != isinstance(task, Task):
         kinds = ("in trials", "in continuous time")[:: 1 if isinstance(task, Task) else -1]
         raise PuzzleboxError(f"The task {task.name} runs {kinds[0]}, but the model {model.name} {kinds[1]}.")
-    return Space.of(model, task.layout, Rewards.of(task.typical_rewards()))
+    endless = isinstance(task, Task) and task.continuing
+    return Space.of(model, task.layout, replace(Rewards.of(task.typical_rewards()), endless=endless))
 
 
 def tabulate(model: type[Agent], task: World, result: Rollout, sessions: int = 1) -> pd.DataFrame:

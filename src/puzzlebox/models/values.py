@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Model, Trial, baseline, rate, sensitivity
+from puzzlebox.core import Model, Parameter, Trial, baseline, rate, sensitivity
 
 
 def look_up(table: Array, state: Array) -> Array:
@@ -20,8 +20,13 @@ class ErrorDriven(Model):
     """A learner that moves its predictions by a share of their error."""
 
     learning_rate = rate("the share of a prediction error that is learned")
-    discount = rate(
-        "what a reward is worth one step earlier", 1.0, fixed=True, applies=lambda model: model.layout.multistep
+    discount = Parameter(
+        "what a reward is worth one step earlier: 1, or 0.9 where a session is one endless episode",
+        low=0.0,
+        high=1.0,
+        typical=lambda rewards: 0.9 if rewards.endless else 1.0,
+        fixed=True,
+        applies=lambda model: model.layout.multistep,
     )
 
     def step_size(self, error: Array) -> Array:

@@ -1,0 +1,94 @@
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import puzzlebox as pb
+from puzzlebox.core import computing
+from puzzlebox.core.lanes import in_lanes, vector_log
+
+PARAMETERS = {"learning_rate": 0.3, "inverse_temperature": 4}
+
+
+class Delta(pb.Model):
+    learning_rate = pb.rate("how fast values move")
+    inverse_temperature = pb.sensitivity("how strongly they determine choice")
+
+    def start(self):
+        self.values = jnp.zeros(self.n_options)
+
+    def preferences(self, trial):
+        return self.inverse_temperature * self.values
+
+    def learn(self, trial):
+        self.values += self.learning_rate * trial.choice * (trial.reward - self.values)
+
+
+class Indexed(Delta):
+    """The same rule, with operations that XLA cannot put in one kernel."""
+
+    def learn(self, trial):
+        chosen = jnp.argsort(trial.choice)[-1]
+        self.values = self.values.at[chosen].add(self.learning_rate * (trial.reward - self.values[chosen]))
+
+
+@pytest.fixture(scope="module")
+def table():
+    return pb.simulate("q-learning", "reversal", PARAMETERS, subjects=6, trials=80)
+
+
+@pytest.mark.parametrize("model", [Delta, Indexed])
+def test_a_users_model_fits_and_simulates_as_the_built_in_one_does(model, table):
+    assert pb.fit(model, table).log_likelihood == pytest.approx(pb.fit("q-learning", table).log_likelihood)
+    assert pb.simulate(model, "reversal", PARAMETERS, subjects=6, trials=80).equals(table)
+
+
+def test_a_users_model_takes_parts(table):
+    parameters = PARAMETERS | {"lapse": 0.2, "perseveration": 0.5}
+    own = pb.log_likelihood(pb.model(Delta, "lapse+perseveration"), table, parameters)
+    assert own == pytest.approx(pb.log_likelihood("q-learning+lapse+perseveration", table, parameters))
+
+
+def test_memory_that_would_lose_its_fractions_is_refused(table):
+    class Whole(Delta):
+        def start(self):
+            self.values = jnp.array([0, 0])
+
+    with pytest.raises(pb.PuzzleboxError, match=r"self\.values"):
+        pb.fit(Whole, table)
+
+
+def test_lanes_agree_with_a_loop_over_learners():
+    def function(own, shared):
+        matrix, count = own
+        same_length = jax.lax.fori_loop(0, shared, lambda _, total: jnp.tanh(total @ matrix), matrix[0])
+        own_length = jax.lax.fori_loop(0, count, lambda _, total: total * 1.1, matrix.max(axis=0))
+        return same_length + own_length + jnp.log(jnp.abs(matrix)).sum() + matrix[count % 3], jnp.ones(2)
+
+    matrices, counts = np.random.default_rng(0).normal(size=(3, 3, 5)), np.arange(5)
+    with computing():
+        together = jax.jit(lambda own, shared: in_lanes(function, own, shared))((matrices, counts), 3)
+        alone = [function((jnp.asarray(matrices[..., lane]), counts[lane]), 3)[0] for lane in range(5)]
+    np.testing.assert_allclose(together[0], np.transpose(alone), rtol=1e-12)
+    assert together[1].shape == (2, 5)
+
+
+def test_the_vectorised_logarithm_is_exact_to_rounding():
+    generator = np.random.default_rng(0)
+    numbers = np.concatenate([10 ** generator.uniform(-300, 300, 5000), 1 + generator.normal(size=5000) ** 9 / 1e7])
+    with computing():
+        np.testing.assert_allclose(vector_log(numbers), np.log(numbers), rtol=1e-15)
+        special = vector_log(np.array([1.0, 0.0, np.inf, -1.0, np.nan]))
+    np.testing.assert_array_equal(special, [0, -np.inf, np.inf, np.nan, np.nan])
+
+
+def test_importing_changes_no_global_setting_and_fitting_leaves_jax_in_single_precision():
+    script = (
+        "import jax, puzzlebox as pb; before = dict(jax.config.values); pb.fit, pb.simulate\n"
+        "assert before == jax.config.values\n"
+        "pb.simulate('random', 'bandit'); assert jax.numpy.ones(1).dtype == 'float32'"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
