@@ -19,6 +19,9 @@ def axes(ax: Axes | None) -> Iterator[Axes]:
 
             ax = plt.subplots()[1]
         yield ax
+        # Axes that were made outside our style would read a `$` in a user's label as mathematics.
+        for text in (*ax.get_xticklabels(), *ax.get_yticklabels(), ax.xaxis.label, ax.yaxis.label):
+            text.set_parse_math(False)
 
 
 def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
