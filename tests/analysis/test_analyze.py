@@ -27,17 +27,18 @@ def test_it_names_the_model_that_made_the_data(analysis):
         assert means.at[name, "lower"] < 0.4 < means.at[name, "upper"]
     assert not analysis.check.table["fails"].any()
     assert analysis.remarks == {}
+    assert "could not be" not in analysis.html
 
 
 def test_the_subject_who_chose_at_random_is_marked(analysis):
     doubtful = analysis.parameters.query("status != 'ok'")
     assert doubtful["subject"].astype(str).tolist() == ["10"]
-    assert "Crosses mark the 1 of 10" in analysis.html
+    assert "crosses mark the 1 of 10" in analysis.html
 
 
 def test_the_folder_holds_the_tables_and_loads_as_a_fit(analysis, learners, tmp_path):
     analysis.save(tmp_path)
-    expected = "comparison parameters group trials summary checks recovery confusion".split()
+    expected = ["comparison", "parameters", "group", "trials", "summary", "checks", "recovery", "confusion"]
     assert {"report.html", "run.json", *(f"{name}.csv" for name in expected)} <= {f.name for f in tmp_path.iterdir()}
     loaded = pb.load(tmp_path)
     assert loaded.model == analysis.model
@@ -59,6 +60,7 @@ def test_coins_are_reported_as_coins(share, model, headline):
     assert result.model == model
     assert headline in result.answer[0]
     assert headline in result.html
+    assert "could not be" not in result.html
 
 
 class NotANumber(pb.Model):
@@ -101,6 +103,7 @@ def test_events_are_checked_by_rescaling_and_other_sections_say_why_not(operant_
     assert set(operant_analysis.comparison["model"]) == {"constant-rate", "transition-rate"}
     assert len(operant_analysis.rescaling.table) == 2
     assert operant_analysis.recovery is None
+    assert "could not be" not in operant_analysis.html
     assert "Recovery was not tested. The schedule is unknown" in operant_analysis.html
 
 

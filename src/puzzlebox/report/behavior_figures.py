@@ -40,6 +40,8 @@ def learning_curve(
     names = {"steps": "Steps per episode", "best_share": "Share of choices of the best option", "reward": "Mean reward"}
     with axes(ax) as ax:
         _curves(ax, curves(description), curves(simulated) if simulated else {})
+        if "share" in measure:
+            ax.set_ylim(-0.02, 1.02)
         ax.set_xlabel("Trial" + " of that state" * ("state" in table) + ", since memory was reset")
         ax.set_ylabel(names.get(measure) or f"Share of choices of {short(measure.removeprefix('share_'), 14)}")
     return ax

@@ -60,7 +60,7 @@ def wrapped(name: str, width: int = 22) -> str:
 
 def name_rows(ax: Axes, labels: Sequence[str]) -> None:
     """Label the rows 0, 1, 2... from the top."""
-    ax.set_yticks(range(len(labels)), labels, fontsize=8, linespacing=0.95)
+    ax.set_yticks(range(len(labels)), labels, fontsize=8, linespacing=1.05)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)

@@ -19,7 +19,8 @@ from matplotlib.figure import Figure
 from puzzlebox import __version__
 from puzzlebox.report.style import styled
 
-PANEL = (4.4, 3.0)  # inches: two fit side by side on a laptop, and one is legible on a phone
+PANEL, LOW_PANEL = (4.4, 3.0), (4.4, 2.4)  # inches: two fit side by side on a laptop, and one is legible on a phone
+MOST_PANELS, MOST_ROWS, ROWS_SHOWN_AT_ONCE = 8, 1000, 16
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Table:
     caption: str = ""
     marks: Sequence[str] = ()
     words: Sequence[str] = ()  # the columns, beside the first, that hold words and not numbers
+
+    @property
+    def filled(self) -> pd.DataFrame:
+        """Without the columns that are empty throughout."""
+        return self.cells.loc[:, (self.cells != "").any()]
 
 
 @dataclass(frozen=True)
@@ -116,6 +122,11 @@ def number(value: float, digits: int = 3) -> str:
     large = 10**digits - 0.5 <= abs(value) < 1e12
     text = f"{value:,.0f}" if large else f"{value + 0.0:#.{digits}g}".rstrip(".") if value else "0"
     return re.sub("^-", "\N{MINUS SIGN}", text)
+
+
+def share(value: float) -> str:
+    """A proportion or a correlation, to two places."""
+    return "" if np.isnan(value) else f"{round(value, 2) + 0.0:.2f}".replace("-", "\N{MINUS SIGN}")
 
 
 def span(lower: float, upper: float) -> str:
