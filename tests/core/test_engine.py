@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import puzzlebox as pb
-from puzzlebox.core import computing
+from puzzlebox.core import computing, patches
 from puzzlebox.core.lanes import in_lanes, vector_log
+from puzzlebox.inference.likelihood import Likelihood
 
 PARAMETERS = {"learning_rate": 0.3, "inverse_temperature": 4}
 
@@ -92,3 +93,30 @@ def test_importing_changes_no_global_setting_and_fitting_leaves_jax_in_single_pr
         "pb.simulate('random', 'bandit'); assert jax.numpy.ones(1).dtype == 'float32'"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "q-learning+asymmetry+forgetting+perseveration",
+        "sarsa+choice-kernel",
+        "expected-sarsa+lapse",
+        "actor-critic+eligibility-trace",
+    ],
+)
+def test_patching_rows_of_a_large_table_equals_updating_all_of_it(name, monkeypatch):
+    def results():
+        model = type("Fresh", (pb.model(name),), {})  # so that it is compiled again
+        table = pb.simulate(model, "maze(step_limit=40)", {"initial_value": 0.3}, subjects=5, trials=6)
+        likelihood = Likelihood.of(
+            model, pb.read(table.assign(choice=table["choice"].mask(table.index == 50))), "subject"
+        )
+        values = np.tile([entry.value + 0.1 for entry in likelihood.space.free], (5, 1))
+        return table, likelihood(values, gradient=True)
+
+    assert len(pb.task("maze").layout.states) > patches._MOST_DENSE_STATES
+    patched_table, patched_heights = results()
+    monkeypatch.setattr(patches, "_MOST_DENSE_STATES", 10**6)
+    table, heights = results()
+    assert patched_table.equals(table)
+    np.testing.assert_allclose(patched_heights, heights, rtol=1e-10, atol=1e-12)

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
+from puzzlebox.core.patches import Patched, opened, patched, whole
+
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _REDUCTIONS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_or": lax.bitwise_or}
 _ELEMENTWISE = {"add", "add_any", "sub", "mul", "div", "neg", "exp", "max", "select_n"}
@@ -26,7 +28,7 @@ class _Value(NamedTuple):
 
     def in_lanes(self, width: int) -> Array:
         if self.has_lanes:
-            return self.array
+            return whole(self.array)
         return jnp.broadcast_to(jnp.asarray(self.array)[..., None], (*jnp.shape(self.array), width))
 
 
@@ -57,7 +59,14 @@ def _apply(equation: JaxprEqn, inputs: list[_Value], width: int) -> list[_Value]
     primitive, settings = equation.primitive, equation.params
     has_lanes = any(value.has_lanes for value in inputs)
     if primitive.name in _CALLS:
+        if has_lanes and (mask := opened(equation, inputs[0].array)):
+            return [_Value(mask, True)]
         return _run(settings[_CALLS[primitive.name]], inputs, width)
+    if any(isinstance(value.array, Patched) for value in inputs):
+        result = patched(equation, [value.array if value.has_lanes else value.in_lanes(width) for value in inputs])
+        if result is not None:
+            return [_Value(result, True)]
+        inputs = [_Value(whole(value.array), value.has_lanes) for value in inputs]
     if primitive.name == "while" and (outputs := _loop_in_step(inputs, width, **settings)):
         return outputs
     if primitive.name in _REDUCTIONS and has_lanes:

@@ -12,6 +12,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from puzzlebox.core.agent import Agent, Row
+from puzzlebox.core.patches import state_mask
 from puzzlebox.core.record import Record, further_columns
 from puzzlebox.core.setting import Layout, Rewards
 from puzzlebox.core.task import Situation, Task
@@ -97,7 +98,7 @@ class Model(Agent):
 
     def before_choice(self, situation: Situation, first: Array | bool) -> Trial:
         """A situation as the model sees it."""
-        state = jnp.ones(1) if situation.state is None else jax.nn.one_hot(situation.state, self.n_states, dtype=float)
+        state = jnp.ones(1) if situation.state is None else state_mask(situation.state, self.n_states)
         available = jnp.ones(self.n_options, bool) if situation.available is None else situation.available.astype(bool)
         if missing := [name for name in self.columns if name not in situation.columns]:
             raise PuzzleboxError(f"{self.name} reads the column {missing[0]!r}, which this task does not provide.")
@@ -114,7 +115,7 @@ class Model(Agent):
             choice=choice,
             reward=reward,
             done=done,
-            next_state=jnp.where(done, 0.0, following.state),  # all 0, so that nothing bootstraps across the end
+            next_state=jnp.where(done, 0.0, 1.0) * following.state,  # all 0, so that nothing bootstraps across the end
             next_available=following.available | done,
             forgone=jnp.where(seen, forgone, 0.0),
             seen=seen.astype(float),

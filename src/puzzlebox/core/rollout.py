@@ -93,7 +93,8 @@ class _Program:
         def step(carry: _Carry, time: Array) -> tuple[_Carry, Any]:
             return in_lanes(one, (values, carry, draws[time], stop, at + time), script)
 
-        return record_steps(step, carry, count, self.room)
+        carry, rows = record_steps(step, carry, count, self.room)
+        return carry, jax.tree.map(lambda column: jnp.moveaxis(column, 0, -1), rows)  # turned while still in cache
 
 
 def _like(old: Array, new: Any) -> Array:
@@ -134,7 +135,8 @@ def rollout(
     if counts_trials and stops.sum() > MOST_ROWS:
         raise PuzzleboxError(f"That would be {stops.sum():,.0f} trials, and the limit is {MOST_ROWS:,}.")
 
-    def run(first: int) -> tuple[dict[str, list[NDArray[Any]]], Integers, Memory]:
+    def run(first: int, into: dict[str, NDArray[Any]]) -> tuple[list[dict[str, Any]], Integers, Memory]:
+        """One batch. Its rows go `into` arrays of ... x runs x steps, or are returned in pieces of that shape."""
         used = min(width, runs - first)
         own, stop, at = (into_batches(a[first : first + width], width, 1)[0] for a in (values, stops, offsets))
         own[:, used:] = own[:, :1]
@@ -143,43 +145,50 @@ def rollout(
         draws, pieces, steps = np.zeros((program.room, program.step_draws, width)), [], 0
         lengths, behind = np.zeros(used, np.int64), stop.max()
         while True:
-            count = min(program.room, 64 + 4 * int(behind)) if counts_trials else program.room
+            count = min(program.room, int(behind) if into else 64 + 4 * int(behind) if counts_trials else program.room)
             generator.random(out=draws[:count])
             carry, rows = program.advance(own, carry, draws, stop, at + steps, np.int64(count), columns)
-            pieces.append({name: np.asarray(column)[:count, ..., :used] for name, column in rows.items()})
-            clock, steps = pieces[-1]["clock"], steps + count
-            running = clock[-1] <= stop[:used]
-            lengths += count if running.all() else (clock <= stop[:used]).sum(axis=0)
-            if not running.any():
-                break
-            behind = (stop[:used] - clock[-1]).max()
+            piece = {name: np.asarray(column)[..., :used, :count] for name, column in rows.items()}
+            for name, target in into.items():
+                target[..., first : first + used, steps : steps + count] = piece[name]
+            pieces += [] if into else [piece]
+            clock, steps = piece["clock"], steps + count
+            running = clock[:, -1] <= stop[:used]
+            lengths += count if running.all() else (clock <= stop[:used, None]).sum(axis=1)
+            behind = (stop[:used] - clock[:, -1]).max()
+            if not running.any() or (into and not behind):
+                return (
+                    pieces,
+                    lengths,
+                    jax.tree.map(lambda leaf: np.moveaxis(np.asarray(leaf), -1, 0)[:used], carry.memory),
+                )
             if steps * runs > 2 * MOST_ROWS:
                 raise PuzzleboxError(f"The simulation has passed the limit of {MOST_ROWS:,} rows without ending.")
-        memory = jax.tree.map(lambda leaf: np.moveaxis(np.asarray(leaf), -1, 0)[:used], carry.memory)
-        return {name: [piece[name] for piece in pieces] for name in program.row}, lengths, memory
 
-    batches = list(across_cores(run, range(0, runs, width)))
+    def blank(*shape: int) -> dict[str, NDArray[Any]]:
+        return {name: np.empty((*like.shape, *shape), like.dtype) for name, like in program.row.items()}
+
+    firsts, foreseen = range(0, runs, width), task.clock_counts_steps and stops.min() == stops.max() > 0
+    rows = blank(runs, int(stops[0])) if foreseen else {}
+    batches = list(across_cores(lambda first: run(first, rows), firsts))
     starts = np.concatenate([[0], np.cumsum(np.concatenate([lengths for _, lengths, _ in batches]))])
-    rows = {name: np.empty((starts[-1], *like.shape), like.dtype) for name, like in program.row.items()}
-
-    def unpack(index: int) -> None:
-        columns, lengths, _ = batches[index]
-        first, last = starts[index * width], starts[index * width + len(lengths)]
-        for name, target in rows.items():
-            _run_by_run(columns.pop(name), lengths, target[first:last])
-
-    list(across_cores(unpack, range(len(batches))))
+    if not foreseen:
+        rows = blank(starts[-1])
+        list(across_cores(lambda index: _unpack(*batches[index][:2], rows, starts[firsts[index]]), range(len(firsts))))
+    rows = {name: np.moveaxis(rows[name].reshape(*like.shape, -1), -1, 0) for name, like in program.row.items()}
     return Rollout(rows, starts, jax.tree.map(lambda *parts: np.concatenate(parts), *(batch[2] for batch in batches)))
 
 
-def _run_by_run(pieces: list[NDArray[Any]], lengths: Integers, target: NDArray[Any]) -> None:
-    """Copy pieces of steps x ... x lanes into one lane's rows after another's."""
-    if (lengths != lengths[0]).any():
-        by_lane = np.concatenate([np.moveaxis(piece, -1, 0) for piece in pieces], axis=1)
-        target[:] = by_lane[np.arange(by_lane.shape[1]) < lengths[:, None]]
-        return
-    by_lane, done = target.reshape(len(lengths), lengths[0], *target.shape[1:]), 0
-    for piece in pieces:
-        piece = piece[: lengths[0] - done]
-        by_lane[:, done : done + len(piece)] = np.moveaxis(piece, -1, 0)
-        done += len(piece)
+def _unpack(pieces: list[dict[str, Any]], lengths: Integers, rows: dict[str, NDArray[Any]], first_row: int) -> None:
+    """Copy pieces of ... x runs x steps into one run's rows after another's."""
+    for name, target in rows.items():
+        parts, row = [piece.pop(name) for piece in pieces], first_row
+        if len(parts) == 1:
+            target[..., row : row + lengths.sum()] = parts[0][..., np.arange(parts[0].shape[-1]) < lengths[:, None]]
+            continue
+        for run, end in enumerate(first_row + np.cumsum(lengths)):
+            for part in parts:
+                if not (count := min(part.shape[-1], end - row)):
+                    break
+                target[..., row : row + count] = part[..., run, :count]
+                row += count

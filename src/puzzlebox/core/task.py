@@ -68,6 +68,11 @@ class World:
         """The value of the clock at which a run ends."""
         return trials
 
+    @property
+    def clock_counts_steps(self) -> bool:
+        """Whether the number of rows in a run is known beforehand."""
+        return False
+
 
 @dataclass(frozen=True)
 class Task(World):
@@ -77,6 +82,10 @@ class Task(World):
     def continuing(self) -> bool:
         """Whether a session is one endless episode, whose length is then counted in steps."""
         return False
+
+    @property
+    def clock_counts_steps(self) -> bool:
+        return self.continuing or not self.layout.multistep
 
     def situation(self, world: Any) -> Situation:
         """What the learner is shown."""

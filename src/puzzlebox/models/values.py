@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core import Model, Parameter, Trial, baseline, rate, sensitivity
+from puzzlebox.core.patches import state_mask
 
 
 def look_up(table: Array, state: Array) -> Array:
@@ -113,15 +114,18 @@ class Sarsa(ValueLearner, learner="sarsa"):
     def start(self) -> None:
         super().start()
         if self.layout.multistep:
-            self.waiting, self.waiting_reward = jnp.zeros((self.n_states, self.n_options)), 0.0
+            self.waiting_state, self.waiting_reward = jnp.zeros(()), jnp.zeros(())
+            self.waiting_choice = jnp.zeros(self.n_options)
 
     def notice(self, trial: Trial) -> None:
         super().notice(trial)
         if self.layout.multistep:
+            goes_on = jnp.where(trial.first, 0.0, 1.0)
+            waiting = state_mask(self.waiting_state, self.n_states)[:, None] * (goes_on * self.waiting_choice)
             ahead = self.waiting_reward + self.discount * (trial.taken * self.values).sum()
-            error = jnp.where(trial.first, 0.0, ahead - (self.waiting * self.values).sum())
+            error = goes_on * (ahead - (waiting * self.values).sum())
             self.note(onset_error=jnp.where(trial.first, jnp.nan, error))
-            self.correct(jnp.where(trial.first, 0.0, self.waiting), error)
+            self.correct(waiting, error)
 
     def learn(self, trial: Trial) -> None:
         error = trial.reward - (trial.taken * self.values).sum()
@@ -130,4 +134,5 @@ class Sarsa(ValueLearner, learner="sarsa"):
         self.correct(trial.taken, error)
         self.undo_unless(trial.done, earlier)
         if self.layout.multistep:
-            self.waiting, self.waiting_reward = trial.taken, trial.reward  # type: ignore[assignment]
+            self.waiting_state = (trial.state * jnp.arange(float(self.n_states))).sum()
+            self.waiting_choice, self.waiting_reward = trial.choice, trial.reward
