@@ -12,7 +12,8 @@ from puzzlebox.core.record import Floats, Integers
 from puzzlebox.progress import track
 
 _ROUNDS = 8
-_SHRINKING, _NARROWEST = 0.7, 0.15
+_SHRINKING = 0.7
+_VISIBLE = 3.0  # the change in the residuals over one width, in units of their noise
 _REACH = 1.5  # of a move, in the widths of the round
 
 
@@ -39,9 +40,12 @@ def closest_point(
         ) -> Floats:
             return np.concatenate([_terms(move[None])[0] @ surface, centre + width * move])
 
-        move = least_squares(residuals, np.zeros(size), bounds=(-_REACH, _REACH)).x
-        centre = centre + width * move
-        width = np.maximum(width * np.where(np.abs(move) < 0.99 * _REACH, _SHRINKING, 1.0), _NARROWEST)
+        best = least_squares(residuals, np.zeros(size), bounds=(-_REACH, _REACH))
+        centre = centre + width * best.x
+        # Narrow the search only along parameters that have arrived and whose effect still shows through the noise.
+        arrived = np.abs(best.x) < 0.99 * _REACH
+        narrower = np.clip(_VISIBLE / np.linalg.norm(best.jac, axis=0), _SHRINKING, 1.0)
+        width = width * np.where(arrived, narrower, 1.0)
     return centre
 
 

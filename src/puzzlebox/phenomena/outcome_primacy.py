@@ -38,7 +38,7 @@ def run(seed: int, figure: Figure) -> list[Check]:
     for model, first in (("q-learning+first-impression", 1.0), ("q-learning", RATE)):
         weights, expected = _weights(model, seed), first * (1 - RATE) ** (counts - 1)
         left.plot(counts, expected, color=GREY)
-        left.plot(counts, weights.mean(axis=0), "o", label=model)
+        left.plot(counts, weights.mean(axis=0), "o", label=model.split("+")[-1])
         quantity = f"{model}: weight of the first of {OUTCOMES} outcomes"
         checks.append(near(quantity, weights[:, OUTCOMES - 1], expected[OUTCOMES - 1]))
     left.set(xlabel="outcomes seen", ylabel="weight of the first", ylim=(0, 1.25))

@@ -48,5 +48,5 @@ def run(seed: int, figure: Figure) -> list[Check]:
         checks += [side(f"{name}: extra switching after the {' '.join(c.split())}", extra[c], 0.0) for c in CASES]
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set(xticks=[0, 1], xticklabels=list(CASES), ylabel="P(switch), less that after the usual payoff")
-    axes.legend(fontsize=7)
+    figure.legend(fontsize=7, loc="outside upper center", ncols=3)
     return checks
