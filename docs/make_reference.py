@@ -25,14 +25,16 @@ papers are known second-hand: check an equation against its paper before you att
 A model is a [learner](#learners) with any [parts](#parts), as in `q-learning+forgetting+lapse`. Settings go in brackets
 after the name of a learner, a part or a [task](#tasks), as in `history-regression(lags=5)`.
 
-| Column | How to read it |
-|---|---|
-| Parameter | `name_*` is a vector, with an entry for each option, lag or weight. ‡ marks one that exists only with some settings or tasks |
-| Range | a number in brackets is where maximum likelihood stops searching on a side that has no bound |
-| Unit | `reward`: the row's numbers are multiplied by the mean absolute non-zero reward. `1/reward`: they are divided by it |
-| Typical | its value when it is fixed, or left out of a simulation. † marks one that depends on the data, given here for rewards of 0 and 1 |
-| Prior | normal on this link scale with this standard deviation, around the typical value, which is moved a little inside if it lies on a bound |
-| Fixed | held at the typical value unless you give it to `--free` |
+- **Parameter:** `name_*` is a vector, with an entry for each option, lag or weight. ‡ marks a parameter that exists
+  only with some settings or tasks.
+- **Range:** a number in brackets is where maximum likelihood stops searching on a side that has no bound.
+- **Unit:** with `reward`, the range and the typical value are multiplied by the mean absolute non-zero reward, and the
+  prior with them. With `1/reward` they are divided by it.
+- **Typical:** its value when it is fixed, or left out of a simulation. † marks one that depends on the data, given here
+  for rewards of 0 and 1.
+- **Prior:** normal on this link scale, with this standard deviation. Its centre is the typical value, moved a little
+  inside if that lies on a bound.
+- **Fixed:** held at the typical value unless you give it to `--free`.
 
 [Fitting](fitting.md) says how to change ranges and priors."""
 
