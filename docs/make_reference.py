@@ -143,13 +143,11 @@ def _range(parameter: pb.Parameter) -> str:
 
 
 def _docstring(owner: object) -> list[str]:
-    # Equations that end a docstring lose their indent to the formatter, but unlike prose they have no full stop.
-    return [
-        f"```text\n{textwrap.dedent(paragraph)}\n```"
-        if paragraph.startswith(" ") or not paragraph.endswith((".", ":"))
-        else paragraph
-        for paragraph in (inspect.getdoc(owner) or "").split("\n\n")
-    ]
+    paragraphs = (inspect.getdoc(owner) or "").split("\n\n")
+    # Equations that end a docstring can lose their indent to the formatter, but unlike prose they have no full stop.
+    if len(paragraphs) > 1 and not paragraphs[-1].endswith("."):
+        paragraphs[-1] = textwrap.indent(paragraphs[-1], " ")
+    return [f"```text\n{textwrap.dedent(text)}\n```" if text.startswith(" ") else text for text in paragraphs]
 
 
 def _prose(text: str) -> str:
