@@ -63,6 +63,11 @@ def test_coins_are_reported_as_coins(share, model, headline):
     assert "could not be" not in result.html
 
 
+def test_subjects_who_never_stray_are_no_evidence_of_learning():
+    result = pb.analyze(coins(1.0, subjects=3, trials=50), model="q-learning", options=["a", "b"])
+    assert "cannot tell learning from a fixed preference" in result.answer[0]
+
+
 class NotANumber(pb.Model):
     weight = pb.pull("anything")
 

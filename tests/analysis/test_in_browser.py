@@ -36,7 +36,7 @@ def browser():
         yield running.chromium.launch(executable_path=chromium)
 
 
-@pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.parametrize("width", [1280, 900, 360])
 @pytest.mark.parametrize("result", ["analysis", "operant_analysis"])
 def test_the_report_fits_the_screen_and_needs_nothing_else(browser, request, result, width, tmp_path):
     (path := tmp_path / "report.html").write_text(request.getfixturevalue(result).html, encoding="utf-8")

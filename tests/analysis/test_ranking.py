@@ -26,6 +26,10 @@ def test_noisy_scores_do_not_save_a_model_that_trails_a_simpler_beaten_one():
     assert ranked(learner=(2, 0), random=(0, -1), noisy=(1, -2 + 20 * SCATTER)).unbeaten == ["learner"]
 
 
+def test_a_steady_but_tiny_lead_is_a_tie():
+    assert ranked(rich=(4, 0), plain=(2, -0.1), random=(0, -5)).chosen == "plain"
+
+
 def test_only_decisive_evidence_breaks_a_tie():
     ranking = ranked(rich=(4, 0), plain=(2, -0.1 + SCATTER), random=(0, -5))
     for lead, winner in ((-20, "plain"), (4, "plain"), (6, "rich")):

@@ -56,7 +56,7 @@ def test_reproduce_writes_a_gallery_and_fails_with_a_check(tmp_path, monkeypatch
     from puzzlebox.phenomena import baird_star, near
 
     def run(seed, figure):
-        figure.subplots().plot([0, 1])
+        figure.subplots().semilogy([1, 1000])
         return [near("right", 1.0, 1.0), near("wrong", 2.0, 1.0)]
 
     monkeypatch.setattr(baird_star, "run", run)
@@ -64,5 +64,6 @@ def test_reproduce_writes_a_gallery_and_fails_with_a_check(tmp_path, monkeypatch
     assert pd.read_csv(tmp_path / "reproductions.csv")["holds"].tolist() == [True, False]
     assert (tmp_path / "baird-star.svg").exists()
     page = (tmp_path / "gallery.html").read_text(encoding="utf-8")
+    assert "mathdefault" not in page
     assert "1 of 2 checks hold" in page
     assert "Some checks fail: baird-star" in page

@@ -10,7 +10,7 @@ from puzzlebox.data import Trials
 from puzzlebox.report.page import counted, joined, number, span
 
 LOW_RELIABILITY = 0.5
-_FEWEST_FOR_RELIABILITY = 5
+_FEWEST_FOR_RELIABILITY, _FEWEST_HELD_OUT = 5, 30
 
 _GLOSSES = {
     "random": "choosing at random",
@@ -42,6 +42,12 @@ _GLOSSES = {
 
 def answer(findings: Findings) -> list[str]:
     """A headline, and then paragraphs: the ranking, the parameters, and what to be wary of."""
+    if findings.one_sided.all():
+        return [
+            "No subject ever chose a second option, so these data cannot tell learning from a fixed preference.",
+            "The ranking and the estimates reflect the priors more than the data. Check that the right column was "
+            "read as the choice.",
+        ]
     ranking = findings.ranking
     paragraphs = [_evidence(findings), _estimates(findings), _cautions(findings)]
     return [_headline(ranking), *filter(None, (" ".join(sentences) for sentences in paragraphs))]
@@ -60,7 +66,8 @@ def _headline(ranking: Ranking) -> str:
     if len(ranking.rules) == 1:
         return f"Only the baseline, {chosen}, was scored."
     if chosen == ranking.baseline:
-        return "No model beats chance." if chosen == "random" else "No model beats constant rates of leaving."
+        scant = ", but there are too few data to expect one to" * (ranking.comparison.n_held_out < _FEWEST_HELD_OUT)
+        return f"No model beats {'chance' if chosen == 'random' else 'constant rates of leaving'}{scant}."
     if chosen == "random+bias":
         return "No model beats a biased coin: there is a fixed preference, and no clear sign of learning."
     if ignores_reward(chosen):
@@ -81,11 +88,11 @@ def _contest(ranking: Ranking) -> Iterator[str]:
     chosen, best = ranking.chosen, ranking.best
     other = chosen if chosen != best else ranking.rules[1]
     if chosen != best:
-        yield f"The top score is that of {best}, but its lead over {chosen}, {_lead(ranking, other)}, could be noise."
+        yield f"The top score is that of {best}, but its lead over {chosen}, {_lead(ranking, other)}, is not clear."
     elif ignores_reward(chosen):
         yield f"The top score is that of {chosen} itself, ahead of {other} by {_lead(ranking, other)}."
     elif other in ranking.unbeaten:
-        yield f"It scores highest, but its lead over {other}, {_lead(ranking, other)}, could be noise."
+        yield f"It scores highest, but its lead over {other}, {_lead(ranking, other)}, is not clear."
     else:
         yield f"It leads the next model, {other}, by {_lead(ranking, other)}."
     if ranking.outweighed:
@@ -170,6 +177,9 @@ def _cautions(findings: Findings) -> Iterator[str]:
     if findings.rescaling is not None and (tested := findings.rescaling.table["p_value"].dropna()).size:
         misfits = (tested < 0.05 / len(tested)).sum()
         yield f"The model misjudges how long stays last in {misfits:,} of {counted(len(tested), 'subject')}."
+    if findings.fit.names and (doubtful := int((findings.parameters["status"] != "ok").sum())):
+        size = len(findings.parameters)
+        yield f"Distrust the estimates{f' of {doubtful:,} of the {size:,} {findings.unit}s' * (size > 1)}."
     if vague := unreliable(findings):
         yield f"The data say little about how {findings.unit}s differ in {joined(vague)}."
     if findings.search is not None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from puzzlebox.data import Trials, read
+from puzzlebox.data import Events, Trials, read
 from puzzlebox.inference.simulation import simulate
 
 MODEL, TASK = "q-learning+forgetting", "reversal"
@@ -17,7 +17,7 @@ LABEL = (
 )
 
 
-def example() -> Trials:
+def example() -> Trials | Events:
     """The same simulated experiment each time."""
     generator = np.random.default_rng(1)
     values = {name: value * generator.uniform(0.45, 1.55, SUBJECTS) for name, value in TYPICAL.items()}

@@ -86,6 +86,13 @@ class Findings:
         return pd.Series(shares, dtype=float)
 
     @property
+    def one_sided(self) -> pd.Series:
+        """For each subject, whether fewer than two options were ever chosen."""
+        record = self.fit.likelihood.record
+        subject = np.repeat(np.arange(len(record.subject_starts) - 1), np.diff(record.subject_starts))
+        return pd.Series(record.outcome).where(record.outcome >= 0).groupby(subject).nunique() < 2
+
+    @property
     def unit(self) -> str:
         """What has a set of parameters of its own."""
         return "session" if self.options["by"] == "session" else "subject"

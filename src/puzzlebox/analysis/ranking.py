@@ -11,6 +11,7 @@ from puzzlebox.analysis.candidates import ignores_reward
 from puzzlebox.inference.comparison import Comparison
 from puzzlebox.inference.results import Fit
 
+LEAST_LEAD = 2.0  # in log-likelihood: a smaller lead can be steady, yet come from the priors alone
 DECISIVE = 5.0  # in log evidence: a Bayes factor of about 150
 
 
@@ -58,8 +59,9 @@ class Ranking:
         return min(self.unbeaten, key=lambda name: (self.sizes[name], not ignores_reward(name)))
 
     def beats(self, model: str, other: str) -> bool:
-        """Whether the 95% interval of the gap between two models lies above 0."""
-        return self.comparison.gap(model, other)[2]
+        """Whether one model's lead is large enough to matter, and its 95% interval lies above 0."""
+        lead, _, clear = self.comparison.gap(model, other)
+        return clear and lead > LEAST_LEAD
 
     def settled(self, fit_of: Callable[[str], Fit]) -> "Ranking":
         """Without the simpler models against which the evidence of all the data is decisive.
@@ -81,7 +83,8 @@ class Ranking:
         for model, larger in pieces.items():
             for without, smaller in pieces.items():
                 if smaller < larger and len(added := larger - smaller) == 1:
-                    rows.append((added.pop(), without, *self.comparison.gap(model, without)))
+                    gain, error, _ = self.comparison.gap(model, without)
+                    rows.append((added.pop(), without, gain, error, self.beats(model, without)))
         table = pd.DataFrame(rows, columns=["part", "added_to", "gain", "gain_standard_error", "clear"])
         return table.sort_values("part", kind="stable", ignore_index=True)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, get_args
 
@@ -91,11 +91,9 @@ def analyze(
         with suppress(PuzzleboxError):  # with no group fit, a tie stays a tie
             ranking = ranking.settled(fit_of)
         chosen = named[ranking.chosen]
-        fit = (
-            (thorough and attempt("bayes", lambda: fit_shrunken(chosen, observed, by, fixed, seed, "bayes")))
-            or attempt("group", lambda: fit_of(chosen.name))
-            or fit_shrunken(chosen, observed, by, fixed, seed, "map")
-        )
+        by_method = partial(fit_shrunken, chosen, observed, by, fixed, seed)
+        sampled = attempt("bayes", lambda: by_method("bayes")) if thorough else None
+        fit = sampled or attempt("group", lambda: fit_of(chosen.name)) or by_method("map")
         checked = attempt("check", lambda: check(fit, task=world, copies=copies_for(observed, thorough), seed=seed))
         rivals = [named[name] for name in ranking.rules if name != chosen.name][:_RIVALS_TO_RECOVER]
         recovered = attempt("recovery", lambda: recovery_of(fit, rivals, fit_of, world, fixed, thorough))

@@ -105,7 +105,7 @@ def two_step_stays(description: Description, ax: Axes | None = None, *, simulate
     with axes(ax) as ax:
         for number, transition in enumerate(("common", "rare")):
             places, own = np.arange(2) + 0.36 * number - 0.18, stays(description, transition)
-            look = {"color": COLOURS[number], "alpha": 0.75, "error_kw": {"linewidth": 1}}
+            look: dict[str, Any] = {"color": COLOURS[number], "alpha": 0.75, "error_kw": {"linewidth": 1}}
             ax.bar(places, own["mean"], 0.33, yerr=own["sem"].fillna(0), label=f"{transition} transition", **look)
             if simulated:
                 model = stays(simulated, transition)["mean"]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogFormatter
 
 from puzzlebox.report.style import GREY, styled
 
@@ -40,10 +41,23 @@ def diagonal(ax: Axes, label: str | None = None) -> None:
 
 
 def logarithmic(ax: Axes) -> None:
-    """A logarithmic y axis with plain numbers, since our style sets no mathematics."""
+    """A logarithmic y axis."""
     ax.set_yscale("log")
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter("")
+    plain_numbers(ax)
+
+
+def plain_numbers(ax: Axes) -> None:
+    """Matplotlib labels logarithmic axes in mathematics, which our style would print as its source."""
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(axis.get_major_formatter(), LogFormatter):
+            axis.set_major_formatter("{x:g}")
+        if isinstance(axis.get_minor_formatter(), LogFormatter):
+            low, high = sorted(axis.get_view_interval())
+            axis.set_minor_formatter(_round_ticks if 0 < high < 30 * low else "")
+
+
+def _round_ticks(value: float, _: int) -> str:
+    return f"{value:g}" if f"{value:e}"[0] in "25" else ""
 
 
 def short(label: Any, most: int = 24) -> str:
@@ -70,5 +84,5 @@ def legend_above(ax: Axes, columns: int = 3) -> None:
     """A legend where it can hide nothing."""
     handles, labels = ax.get_legend_handles_labels()
     if handles:
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1.01), "borderaxespad": 0, "borderpad": 0}
+        place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1.01), "borderaxespad": 0, "borderpad": 0}
         ax.legend(handles, labels, ncols=columns, fontsize=8, handlelength=1.6, columnspacing=1.2, **place)

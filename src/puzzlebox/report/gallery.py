@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
+from puzzlebox.report.drawing import plain_numbers
 from puzzlebox.report.page import Block, Picture, Section, Table, Text, capitalised, counted, number, render
 
 _RELATIONS = {"near": "within {1} of {0}", "above": "above {0}, by over {1}", "below": "below {0}, by over {1}"}
@@ -19,6 +20,8 @@ def gallery(
     for name, claim in claims.items():
         headline, *details = (re.sub(r"\s+", " ", part.replace("`", "")) for part in claim.split("\n\n"))
         rows = table[table["name"] == name]
+        for ax in figures[name].axes:
+            plain_numbers(ax)
         cells = {
             "Check": rows["quantity"].map(capitalised),
             "Observed": rows["observed"].map(number),
@@ -26,13 +29,13 @@ def gallery(
             "Result": rows["holds"].map({True: "holds", False: "fails"}),
         }
         marks = ["" if holds else "doubtful" for holds in rows["holds"]]
-        blocks: list[Block] = [*map(Text, details), Picture.of(figures[name], f"Simulated. After {sources[name]}")]
+        blocks: list[Block] = [*map(Text, details), Picture.of(figures[name], f"Source: {sources[name]}")]
         sections.append(Section(name, headline, [*blocks, Table(pd.DataFrame(cells), marks=marks)]))
     failed = table.loc[~table["holds"], "name"].unique()
     return render(
         "Classic results, run as experiments",
-        f"{table['holds'].sum():,} of {counted(len(table), 'check')} hold. Every number comes from a simulation or an "
-        "exact calculation here, and none is a paper's own.",
+        f"{table['holds'].sum():,} of {counted(len(table), 'check')} hold. What is observed and drawn here is "
+        "simulated or calculated, and is no paper's data.",
         sections,
         f"Some checks fail: {', '.join(failed)}." if len(failed) else "",
     )

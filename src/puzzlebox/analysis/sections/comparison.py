@@ -7,7 +7,7 @@ import pandas as pd
 
 from puzzlebox.analysis.answer import gloss
 from puzzlebox.analysis.findings import Findings
-from puzzlebox.analysis.ranking import Ranking
+from puzzlebox.analysis.ranking import LEAST_LEAD, Ranking
 from puzzlebox.report import figures
 from puzzlebox.report.page import PANEL, Block, Folded, Picture, Pictures, Points, Table, Text, number, share
 
@@ -17,8 +17,8 @@ def comparison_section(findings: Findings) -> Iterator[Block]:
     ranking, table = findings.ranking, findings.comparison.table
     yield Text(
         "Each model was fitted to part of the data and scored on the rest, so extra parameters count only if they "
-        "help to predict. A model is beaten if the 95% interval of its gap to some other model lies below zero, or "
-        "if it trails a simpler model that is beaten."
+        f"help to predict. A model is beaten if another leads it by more than {LEAST_LEAD:g} and by more than noise "
+        "(at 95%), or if it trails a simpler model that is beaten."
     )
     caption = "Each model's gap to the best, with its 95% interval. Filled dots are the unbeaten models."
     caption += " A model that is close to the best can still be beaten by another." * _beaten_by_another(ranking)
@@ -53,7 +53,7 @@ def comparison_section(findings: Findings) -> Iterator[Block]:
         yield Folded("What each model assumes", [Points(glosses)])
     if len(parts := ranking.parts):
         yield Text("What each part adds", "heading")
-        yield _gains(parts, "clear", "Beyond noise")
+        yield _gains(parts, "clear", "Clear gain")
     if (search := findings.search) is not None:
         yield Text("A search over parts", "heading")
         yield Text(" ".join([search.verdict, *search.notes]))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from puzzlebox import __version__
 from puzzlebox.analysis.findings import Findings
-from puzzlebox.analysis.ranking import DECISIVE
+from puzzlebox.analysis.ranking import DECISIVE, LEAST_LEAD
 from puzzlebox.core import Agent
 from puzzlebox.core.parameter import from_link
 from puzzlebox.core.space import Entry
@@ -60,8 +60,9 @@ def _steps(findings: Findings) -> dict[str, str]:
         "comparison": f"We compared {counted(len(comparison.table), 'model')} with puzzlebox {__version__}, by the "
         f"log-likelihood of held-out data under maximum a posteriori fits to {fitted}. "
         f"{' '.join(comparison.notes[:2])} We report the model with the fewest parameters among those that no other "
-        "beat (paired t test, two-sided, 5%, uncorrected) and that trailed no simpler, beaten model. A tie with the "
-        f"top-scoring model went to the latter if the integrated log evidence favoured it by more than {DECISIVE:g}.",
+        f"beat by more than {LEAST_LEAD:g} (paired t test, two-sided, 5%, uncorrected) and that trailed no simpler, "
+        "beaten model. A tie with the top-scoring model went to the latter if the integrated log evidence favoured it "
+        f"by more than {DECISIVE:g}.",
         "selection": "AIC and BIC are at the maximum likelihood, and protected exceedance probabilities follow Rigoux "
         "et al. (2014).",
     }

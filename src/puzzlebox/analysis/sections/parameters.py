@@ -104,4 +104,6 @@ def _units(findings: Findings) -> Table:
     cells["Status"] = table["status"]
     whole = len(table) == len(findings.parameters) and names == findings.fit.names
     caption = "With 95% intervals." + " parameters.csv has the rest." * (not whole)
-    return Table(pd.DataFrame(cells), caption, ["doubtful" * (each != "ok") for each in table["status"]], ["Status"])
+    return Table(
+        pd.DataFrame(cells), caption, ["doubtful" * (each != "ok") for each in table["status"]], [*names, "Status"]
+    )
