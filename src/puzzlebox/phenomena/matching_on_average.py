@@ -33,7 +33,7 @@ def run(seed: int, figure: Figure) -> list[Check]:
     for name, (model, given) in groups.items():
         table = simulate(model, BinaryPrediction(ODDS), given, subjects=SESSIONS, trials=TRIALS, seed=seed + 1)
         shares[name] = probability_matching(read_trials(table))["late_share"].to_numpy()
-        axes.hist(shares[name], 35, (0.3, 1.0), alpha=0.7, label=f"sessions that {name}")
+        axes.hist(shares[name], bins=35, range=(0.3, 1.0), alpha=0.7, label=f"sessions that {name}")
     axes.axvline(ODDS, color=GREY)
     axes.set(xlabel="share of late choices that go to the better option", ylabel="sessions")
     axes.legend(fontsize=7)
