@@ -120,3 +120,53 @@ def test_patching_rows_of_a_large_table_equals_updating_all_of_it(name, monkeypa
     table, heights = results()
     assert patched_table.equals(table)
     np.testing.assert_allclose(patched_heights, heights, rtol=1e-10, atol=1e-12)
+
+
+def variant(**members):
+    return type("Variant", (Delta,), members)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"notice": lambda self, trial: setattr(self, "last", trial.choice)}, "self.last, which would be forgotten"),
+        ({"notice": lambda self, trial: setattr(self, "learning_rate", 0.9 * self.learning_rate)}, "forgotten"),
+        ({"start": lambda self: setattr(self, "probability", jnp.zeros(2))}, "another name"),
+        ({"noise": pb.rate("a lapse by another name")}, "another name"),
+        ({"columns": "dose"}, "with a comma"),
+        ({"notice": lambda self, trial: self.note(reward=2 * trial.reward)}, "Rename it"),
+        ({"preferences": lambda self, trial: self.values[1] - self.values[0]}, "one number for each option"),
+        ({"preferences": lambda self, trial: None}, "one number for each option"),
+        ({"preferences": lambda self, trial: self.noise.normal(2)}, "has_likelihood = False"),
+    ],
+)
+def test_slips_that_would_give_wrong_numbers_are_refused(table, members, message):
+    with pytest.raises(pb.PuzzleboxError, match=message):
+        pb.log_likelihood(variant(**members), table, PARAMETERS)
+
+
+def test_a_parameter_that_start_sets_becomes_memory(table):
+    class Slowing(Delta):
+        def start(self):
+            super().start()
+            self.learning_rate = self.learning_rate
+
+        def learn(self, trial):
+            super().learn(trial)
+            self.learning_rate *= 0
+
+    rows = table.head(3).assign(choice=["a", "b", "a"], reward=[1, 1, 0])
+    np.testing.assert_allclose(pb.replay(Slowing, rows, PARAMETERS)["probability_b"][1:], 1 / (1 + np.exp(1.2)))
+
+
+def test_a_simulation_stops_at_probabilities_that_are_nan():
+    with pytest.raises(pb.PuzzleboxError, match="NaN"):
+        pb.simulate(variant(preferences=lambda self, trial: self.values / self.values), "bandit")
+
+
+def test_a_users_part_follows_a_built_in_learner_and_a_path_may_hold_a_plus(tmp_path):
+    for folder in ("plain", "c++"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "m.py").write_text("import puzzlebox as pb\nclass Own(pb.Model, part='own'): pass")
+    assert pb.model(f"q-learning+{tmp_path}/plain/m.py:Own").name == "q-learning+own"
+    assert pb.model(f"{tmp_path}/c++/m.py:Own+lapse").name == "own+lapse"

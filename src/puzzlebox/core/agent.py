@@ -1,7 +1,7 @@
 """What the engine asks of any model, in trials or in continuous time."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,19 @@ from puzzlebox.core.noise import Noise
 from puzzlebox.core.parameter import Parameter
 from puzzlebox.core.record import Record
 from puzzlebox.core.setting import Layout
+from puzzlebox.data.roles import ROLES
 from puzzlebox.errors import PuzzleboxError
 
 Memory = dict[str, Any]
 Row = Mapping[str, Array]
+
+
+_RESERVED = ("noise", "probability", "layout", "n_options", "n_states")
+
+
+class _Silence(Noise):
+    def uniform(self, *shape: int) -> Array:
+        raise PuzzleboxError("A model that draws on self.noise has no likelihood. Set has_likelihood = False in it.")
 
 
 class Agent:
@@ -34,17 +43,36 @@ class Agent:
     held_out_only: ClassVar[bool] = False  # true where it has so many parameters that only prediction counts
     example_task: ClassVar[str] = "reversal"  # a task in which it makes sense
 
-    noise: Noise  # only in simulations
+    noise: Noise = _Silence()  # replaced in simulations
+    _assigned: dict[str, bool]  # during this step, and whether each was read afterwards
+    _present: set[str]  # before this step
 
     def __init_subclass__(cls, learner: str = "", part: str = "") -> None:
         cls.name = learner or part or cls.__name__
         cls.role = "learner" if learner else "part" if part else ""
+        if isinstance(cls.columns, str):
+            raise PuzzleboxError(f"{cls.name}: write columns as a tuple, with a comma: ({cls.columns!r},).")
+        if taken := [name for name in cls.declared() if name in _RESERVED or hasattr(Agent, name) or name == "name"]:
+            raise PuzzleboxError(f"{cls.name}: every model has a {taken[0]}. Give the parameter another name.")
 
     def __init__(self, layout: Layout | None = None) -> None:
         self.layout = layout or Layout(())
         self.n_options, self.n_states = len(self.layout.options), len(self.layout.states)
         self._notes: dict[str, Array] = {}
         self._remembered: Memory = {}
+
+    # An attribute that is not memory lasts for one step. These two notice one whose value would be lost unawares.
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name, value):
+            if (assigned := self.__dict__.get("_assigned")) is not None and name != "_assigned":
+                assigned[name] = False
+            object.__setattr__(self, name, value)
+
+        def __getattribute__(self, name):
+            if name in (assigned := object.__getattribute__(self, "__dict__").get("_assigned", ())):
+                assigned[name] = True
+            return object.__getattribute__(self, name)
 
     def start(self) -> None:
         """Set the attributes that make up its memory, as they are at the start of a session."""
@@ -54,6 +82,8 @@ class Agent:
 
     def note(self, **quantities: Array) -> None:
         """Report inner quantities of this step: numbers, or one number per option."""
+        if taken := quantities.keys() & {*ROLES, "time", "event", "option", "clock", "done", "log_likelihood"}:
+            raise PuzzleboxError(f"{self.name} notes {taken.pop()}, which is a column of every table. Rename it.")
         self._notes.update(quantities)
 
     @classmethod
@@ -99,13 +129,26 @@ class Agent:
             size = len(parameter.labels(agent)) if parameter.labels else 1
             setattr(agent, name, values[used : used + size] if parameter.labels else values[used])
             used += size
+        agent._assigned = {}
         if memory is None:
-            before = set(vars(agent))
             agent.start()
-            memory = jax.tree.map(_as_array, {name: new for name, new in vars(agent).items() if name not in before})
-        agent._remembered = memory
+            if taken := [name for name in agent._assigned if name in _RESERVED]:
+                raise PuzzleboxError(f"{cls.name}: every model has a self.{taken[0]}. Give its memory another name.")
+            memory = jax.tree.map(_as_array, {name: vars(agent)[name] for name in agent._assigned})
         vars(agent).update(jax.tree.map(lambda array: array, memory))  # new containers, in case it changes them
+        vars(agent).update(_remembered=memory, _present=set(vars(agent)), _assigned={})
         return agent
+
+    def finish(self) -> Memory:
+        """The memory at the end of a step. Refuses a step that has put something where it would not be kept."""
+        for name, read_since in self._assigned.items():
+            lasting = name in self._present or hasattr(type(self), name)
+            if name not in (*self._remembered, "probability", "_notes") and (lasting or not read_since):
+                raise PuzzleboxError(
+                    f"{self.name} assigns to self.{name}, which would be forgotten before the next step. Only what "
+                    f"`start` sets is remembered ({', '.join(self._remembered) or 'nothing'}), so set it there."
+                )
+        return self.memory
 
     @property
     def memory(self) -> Memory:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jaxlib import xla_client
 from platformdirs import user_cache_path
 
@@ -99,9 +100,15 @@ def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
             with compiling:
                 if shapes not in executables:
                     executables[shapes] = jitted.lower(*arguments).compile()
-            return executables[shapes](*arguments)
+            return executables[shapes](*structure.unflatten(map(_arrived, leaves)))
 
     return call
+
+
+def _arrived(leaf: Any) -> Any:
+    """JAX copies a large array in the background, and a call that has to wait for it runs there too, on one thread."""
+    large = isinstance(leaf, np.ndarray) and leaf.nbytes > 100_000
+    return jax.device_put(leaf, device()).block_until_ready() if large else leaf
 
 
 def program_of(function: Callable[..., Any], *arguments: Any) -> str:

@@ -77,6 +77,14 @@ def _apply(equation: JaxprEqn, inputs: list[_Value], width: int) -> list[_Value]
                 slices = (lax.index_in_dim(array, index, axis, keepdims=False) for index in range(array.shape[axis]))
                 array = reduce(_REDUCTIONS[primitive.name], slices)
             return [_Value(array, True)]
+    if primitive.name in ("concatenate", "stack") and has_lanes:
+        shape, axis = (*equation.outvars[0].aval.shape, width), settings.get("dimension", settings.get("axis"))  # type: ignore[attr-defined]
+        if 0 < shape[axis] <= _LONGEST_UNROLLED:  # XLA's own branches on every element
+            parts = [value.in_lanes(width) for value in inputs]
+            parts = [jnp.expand_dims(part, axis) if primitive.name == "stack" else part for part in parts]
+            rows = [lax.index_in_dim(part, index, axis) for part in parts for index in range(part.shape[axis])]
+            position = lax.broadcasted_iota(jnp.int32, shape, axis)
+            return [_Value(lax.select_n(position, *(jnp.broadcast_to(row, shape) for row in rows)), True)]
     if primitive.name == "log" and has_lanes and inputs[0].array.dtype == jnp.float64:
         return [_Value(vector_log(inputs[0].array), True)]
     operation: Callable[..., Any] = partial(primitive.bind, **settings)

@@ -61,11 +61,17 @@ class Model(Agent):
 
     def policy(self, trial: Trial) -> Array:
         """The log-probability of each option: a softmax of the preferences, over those on offer."""
-        return log_softmax(self.preferences(trial), trial.available)
+        return log_softmax(self._one_each("preferences", self.preferences(trial)), trial.available)
+
+    def _one_each(self, method: str, result: Any) -> Array:
+        if result is None or (result := jnp.asarray(result)).shape != (self.n_options,):
+            found = "None" if result is None else f"shape {result.shape}"
+            raise PuzzleboxError(f"{self.name}: `{method}` must return one number for each option, not {found}.")
+        return result
 
     def decide(self, trial: Trial) -> Array:
         """The policy for a choice that is really made. It is left in `self.probability`, for learning to use."""
-        log_policy = self.policy(trial)
+        log_policy = self._one_each("policy", self.policy(trial))
         self.probability = jnp.exp(log_policy)
         self.note(probability=self.probability)
         return log_policy
@@ -177,7 +183,8 @@ class Model(Agent):
         reward = jnp.asarray(outcome.reward, float)
         self.absorb(self.after_choice(trial, choice, reward, outcome.done, task.situation(world), outcome.forgone))
 
-        row = {"choice": (choice * jnp.arange(self.n_options)).sum().astype(_code_type(self.n_options))}
+        code = jnp.where(jnp.isnan(self.probability.sum()), -1, (choice * jnp.arange(self.n_options)).sum())
+        row = {"choice": code.astype(_code_type(self.n_options))}
         row |= {"reward": reward, **situation.columns, **outcome.columns}
         optional = {"state": situation.state, "available": situation.available, "forgone": outcome.forgone}
         row |= {name: column for name, column in optional.items() if column is not None}
@@ -195,6 +202,8 @@ class Model(Agent):
     @classmethod
     def tabulate(cls, task: Task, rows: dict[str, Any], starts: NDArray[Any]) -> tuple[dict[str, Any], NDArray[Any]]:
         layout = task.layout
+        if rows["choice"].min(initial=0) < 0:
+            raise PuzzleboxError(f"The probabilities of {cls.name} turned into NaN, so it could not choose.")
         rows.pop("done", None)
         clock = rows.pop("clock")
         table = {"trial": np.ones_like(clock) if task.continuing else clock}

@@ -56,7 +56,7 @@ def _span_total(
         agent, log_likelihood = _step(model, layout, values, state[0], columns, index)
         if isinstance(steps, int):
             agent.undo_unless(time < length, state[0])  # an overflow after the end would spoil a reverse gradient
-        return agent.memory, state[1] + jnp.where(time < length, log_likelihood, 0.0)
+        return agent.finish(), state[1] + jnp.where(time < length, log_likelihood, 0.0)
 
     body = jax.checkpoint(advance, prevent_cse=False) if isinstance(steps, int) else advance
     return lax.fori_loop(0, steps, body, (model.running(layout, values).memory, jnp.zeros(())))[1]
@@ -169,7 +169,7 @@ def _recorder(model: type[Agent], layout: Layout) -> tuple[Callable[..., Any], C
     def one(own: tuple[Array, Memory, Array], columns: Columns) -> tuple[Memory, Any]:
         agent, log_likelihood = _step(model, layout, own[0], own[1], columns, own[2])
         notes = agent.notes | {"log_likelihood": log_likelihood}
-        return agent.memory, OrderedDict((name, jnp.asarray(note, float)) for name, note in notes.items())
+        return agent.finish(), OrderedDict((name, jnp.asarray(note, float)) for name, note in notes.items())
 
     def advance(values: Array, memory: Memory, starts: Array, count: Array, columns: Columns) -> tuple[Memory, Any]:
         def step(memory: Memory, time: Array) -> tuple[Memory, Any]:

@@ -75,10 +75,10 @@ class _Program:
         for name in agent.notes if self.notes is True else self.notes or ():
             if name not in agent.notes:
                 raise unknown_name("inner quantity", name, agent.notes)
-            row[name] = agent.notes[name]
+            row[f"{name}_model" if name in row else name] = agent.notes[name]
         row = {name: jnp.asarray(column).astype(jnp.result_type(column)) for name, column in row.items()}
         world = jax.tree.map(_like, carry.world, world)
-        return _Carry(agent.memory, world, row), OrderedDict(row)
+        return _Carry(agent.finish(), world, row), OrderedDict(row)
 
     def _advance(
         self, values: Array, carry: _Carry, draws: Array, stop: Array, at: Array, count: Array, script: dict[str, Array]

@@ -53,11 +53,18 @@ class Landscape:
         return result + self.log_prior(points, units)[:, : result.shape[1]]
 
     def ascend(
-        self, starts: Floats, units: Integers, tolerance: float, box: tuple[Floats, Floats] | None = None
+        self,
+        starts: Floats,
+        units: Integers,
+        tolerance: float,
+        box: tuple[Floats, Floats] | None = None,
+        known: Summit | None = None,
     ) -> Summit:
         """Go uphill from each start, with gradients if the model has useful ones."""
-        method = climb if self.likelihood.model.smooth else wander
-        return method(self, starts, units, *(box or (self.low, self.high)), tolerance)
+        low, high = box or (self.low, self.high)
+        if self.likelihood.model.smooth:
+            return climb(self, starts, units, low, high, tolerance, known)
+        return wander(self, starts, units, low, high, tolerance)
 
     def curvature(self, points: Floats, units: Integers) -> Floats:
         """Minus the Hessian at each point."""

@@ -17,6 +17,7 @@ Surface = Callable[[Floats, Integers, bool], Floats]
 
 _LEAST_DAMPING = 1e-4
 _LONGEST_STEP = 1.5
+_SAME_SUMMIT = 0.4
 _MOST_STEPS = 200
 
 
@@ -60,8 +61,19 @@ def positive_definite(matrices: Floats, least: float = 0.0) -> Floats:
     return (axes * np.maximum(np.abs(sizes), least)[:, None]) @ axes.swapaxes(1, 2)
 
 
-def climb(surface: Surface, starts: Floats, problems: Integers, low: Floats, high: Floats, tolerance: float) -> Summit:
-    """Damped quasi-Newton ascent, until a full Newton step promises less than `tolerance`."""
+def climb(
+    surface: Surface,
+    starts: Floats,
+    problems: Integers,
+    low: Floats,
+    high: Floats,
+    tolerance: float,
+    known: Summit | None = None,
+) -> Summit:
+    """Damped quasi-Newton ascent, until a full Newton step promises less than `tolerance`.
+
+    A climb that comes close to its problem's `known` summit, from below, is not followed further.
+    """
     low, high = np.broadcast_to(low, starts.shape), np.broadcast_to(high, starts.shape)
     point = np.clip(starts, low, high)
     height, gradient = _usable(surface(point, problems, True))
@@ -74,6 +86,9 @@ def climb(surface: Surface, starts: Floats, problems: Integers, low: Floats, hig
         # Where the surface has a kink, as a maximum over values gives it, the steps shrink to nothing instead.
         done = (best_promise < tolerance) | (np.abs(step).max(axis=1) < 1e-10)
         converged[going[done]] = True
+        if known is not None:
+            close = np.abs(point[going] - known.point[problems[going]]).max(axis=1) < _SAME_SUMMIT
+            done |= close & (height[going] < known.height[problems[going]])
         going, step, promise = going[~done], step[~done], promise[~done]
         if not len(going):
             break
@@ -125,9 +140,11 @@ def _propose(
 
 def _bfgs(bend: Floats, step: Floats, change: Floats) -> Floats:
     """Powell's damped update, which keeps the matrix positive definite."""
-    expected = np.einsum("uij,uj->ui", bend, step) + 1e-8 * step
+    # Rounding can undo that where one direction is flat and another steep, so each update starts with some to spare.
+    bend = bend + (1e-8 + 1e-12 * np.einsum("uii->u", bend))[:, None, None] * np.eye(step.shape[1])
+    expected = np.einsum("uij,uj->ui", bend, step)
     promised, found = (step * expected).sum(axis=1), (step * change).sum(axis=1)
-    trusted = np.where(found < 0.2 * promised, 0.8 * promised / np.maximum(promised - found, 1e-300), 1.0)[:, None]
+    trusted = (0.8 * promised / np.maximum(promised - found, np.maximum(0.8 * promised, 1e-300)))[:, None]
     change = trusted * change + (1 - trusted) * expected
 
     def outer(vectors: Floats) -> Floats:

@@ -27,7 +27,7 @@ def find_summits(landscape: Landscape) -> Summit:
     best = _highest(landscape, picks, units, starts)
 
     def improve(picks: Floats, units: Integers, starts: Integers) -> None:
-        found = _highest(landscape, picks, units, starts)
+        found = _highest(landscape, picks, units, starts, best)
         higher = found.height > best.height[units]
         best.point[units[higher]], best.height[units[higher]] = found.point[higher], found.height[higher]
 
@@ -99,10 +99,12 @@ def _best_apart(landscape: Landscape, candidates: Floats, units: Integers, wante
     return np.stack(picks, axis=1)
 
 
-def _highest(landscape: Landscape, picks: Floats, units: Integers, starts: Integers) -> Summit:
+def _highest(
+    landscape: Landscape, picks: Floats, units: Integers, starts: Integers, known: Summit | None = None
+) -> Summit:
     """Climb from the first `starts` of each unit's picks, and keep its highest summit."""
     used = np.arange(picks.shape[1]) < starts[:, None]
-    found = landscape.ascend(picks[used], np.repeat(units, starts), ROUGH)
+    found = landscape.ascend(picks[used], np.repeat(units, starts), ROUGH, known=known)
     reached = np.full(used.shape, -np.inf)
     reached[used] = found.height
     winners = np.cumsum(starts) - starts + reached.argmax(axis=1)
