@@ -1,0 +1,79 @@
+"""One likelihood and gradient on one core, beside Numba loops with hand-derived gradients, for three kinds of rule."""
+
+import os
+
+import numba
+import numpy as np
+from common import coded, fastest, row, study
+from expert_script import delta_loss
+
+import puzzlebox as pb
+from puzzlebox.inference.likelihood import Likelihood
+
+
+@numba.njit
+def actor_critic_loss(x, choice, reward):
+    rate, actor_rate = x
+    value = value_slope = odds = odds_by_rate = odds_by_actor = loss = 0.0
+    gradient = np.zeros(2)
+    for t in range(len(choice)):
+        small = np.exp(-abs(odds))
+        second = (1.0 if odds > 0 else small) / (1 + small)
+        loss += np.log1p(small) + max(odds * (1 - 2 * choice[t]), 0.0)
+        surprise, error = choice[t] - second, reward[t] - value
+        gradient[0] -= surprise * odds_by_rate
+        gradient[1] -= surprise * odds_by_actor
+        kept = 1 - 2 * actor_rate * error * second * (1 - second)
+        odds_by_rate = kept * odds_by_rate - 2 * actor_rate * surprise * value_slope
+        odds_by_actor = kept * odds_by_actor + 2 * error * surprise
+        odds += 2 * actor_rate * error * surprise
+        value_slope = (1 - rate) * value_slope + error
+        value += rate * error
+    return loss, gradient
+
+
+@numba.njit
+def transition_rate_loss(x, location, duration, reward, leaves):
+    rate, lean, eta = x
+    by_bias, by_eta, loss, gradient, log_rate = 1.0, 0.0, 0.0, np.zeros(3), np.log(rate)
+    for t in range(len(location)):
+        side = location[t] - 0.5
+        expected = np.exp(log_rate + side * lean) * duration[t]
+        loss += expected - leaves[t] * (log_rate + side * lean)
+        excess = expected - leaves[t]
+        gradient[0] += excess / rate
+        gradient[1] += excess * side * by_bias
+        gradient[2] += excess * side * by_eta
+        if reward[t]:
+            share = 1 / (1 + np.exp(-lean))
+            kept, step = 1 - 2 * eta * reward[t] * share * (1 - share), 2 * reward[t] * (1 - location[t] - share)
+            by_bias, by_eta, lean = kept * by_bias, kept * by_eta + step, lean + eta * step
+    return loss, gradient
+
+
+def compare(name, data, loss, values, columns):
+    likelihood = Likelihood.of(name, pb.read(data), "subject")
+    starts, rows = likelihood.record.subject_starts, len(columns[0])
+    pieces = list(zip(*(np.split(np.array(column), starts[1:-1]) for column in columns), strict=True))
+    repeated = np.tile(values, (len(pieces), 1))
+    ours, found = fastest(lambda: likelihood(repeated, gradient=True), 20)
+    theirs, losses = fastest(lambda: [loss(np.array(values), *piece) for piece in pieces], 20)
+    np.testing.assert_allclose(-found, [[total, *gradient] for total, gradient in losses], rtol=1e-7, atol=1e-7)
+    row(name, f"{ours / rows * 1e9:.1f}", f"{theirs / rows * 1e9:.1f}", f"{ours / theirs:.2f}x")
+
+
+def main():
+    os.environ["PUZZLEBOX_THREADS"] = "1"
+    row("ns per row, one core", "puzzlebox", "Numba", "our cost")
+    table = coded(study(256, 1200))
+    compare("q-learning", table, delta_loss, [0.3, 4.0], (table["choice"], table["reward"]))
+    compare("actor-critic", table, actor_critic_loss, [0.3, 0.2], (table["choice"], table["reward"]))
+    events = pb.read(pb.simulate("transition-rate", "concurrent-vi", subjects=256))
+    stays = events.segments
+    columns = (stays["location"], stays["duration"], stays["reward"], stays["destination"] >= 0)
+    compare("transition-rate", events, transition_rate_loss, [0.4, 0.1, 0.1], columns)
+    del os.environ["PUZZLEBOX_THREADS"]
+
+
+if __name__ == "__main__":
+    main()

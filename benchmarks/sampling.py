@@ -1,0 +1,86 @@
+"""Hierarchical sampling beside Stan: the worst parameter's effective draws per CPU second, warm-up included.
+
+Set CMDSTAN to a CmdStan folder. Compilation is left out on both sides. With the argument `fixture`, this writes the
+posterior that the tests hold ours against.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from common import coded, row, run_measured, study
+from platformdirs import user_cache_path
+from scipy.special import expit
+
+import puzzlebox as pb
+
+HERE = Path(__file__).parent
+
+
+def stan_program():
+    source = user_cache_path("puzzlebox-benchmarks", ensure_exists=True) / "delta_rule.stan"
+    if not source.exists() or source.read_text() != (HERE / source.name).read_text():
+        shutil.copy(HERE / source.name, source)
+    subprocess.run(["make", "-s", source.with_suffix("")], cwd=os.environ["CMDSTAN"], check=True)
+    return source.with_suffix("")
+
+
+def stan_posterior(table, chains, draws, *adaptation):
+    """Chains x draws by name, and the CPU seconds that they took."""
+    program, shape, seconds, tables = stan_program(), (table["subject"].nunique(), -1), 0.0, []
+    data = {name: coded(table)[name].to_numpy().reshape(shape).tolist() for name in ("choice", "reward")}
+    with tempfile.TemporaryDirectory() as folder:
+        given, output = Path(folder, "data.json"), Path(folder, "draws.csv")
+        given.write_text(json.dumps(data | {"subjects": shape[0], "trials": len(table) // shape[0]}))
+        for chain in range(1, chains + 1):
+            files = ("data", f"file={given}", "output", f"file={output}", "random", f"seed={chain}")
+            seconds += run_measured(program, "sample", f"num_samples={draws}", *adaptation, *files)[1]
+            tables.append(pd.read_csv(output, comment="#"))
+    names = [name for name in tables[0] if not name.endswith("__") and not name.startswith("deviation")]
+    return {name: np.stack([each[name] for each in tables]) for name in names}, seconds
+
+
+def write_fixture():
+    table = study(12, 80, "bandit(probabilities=(0.7, 0.3))")
+    draws, _ = stan_posterior(table, 4, 10_000, "adapt", "delta=0.95")
+    draws["centre.1"], draws["centre.2"] = expit(draws["centre.1"]), np.exp(draws["centre.2"])
+    quantiles = [0.05, 0.25, 0.5, 0.75, 0.95]
+    fixture = {
+        "source": "benchmarks/delta_rule.stan under CmdStan, 4 chains of 10,000 draws, on simulated choices",
+        "choices": ["".join(rows["choice"]) for _, rows in table.groupby("subject")],
+        "rewards": ["".join(rows["reward"].astype(int).astype(str)) for _, rows in table.groupby("subject")],
+        "quantiles": quantiles,
+        "posterior": {
+            name: {"ess": round(float(array_stats.ess(each))), "at": np.quantile(each, quantiles).round(5).tolist()}
+            for name, each in draws.items()
+        },
+    }
+    (HERE.parent / "tests/inference/stan_posterior.json").write_text(json.dumps(fixture) + "\n")
+
+
+def main():
+    row("worst bulk ESS per CPU second", "puzzlebox", "Stan", "ratio")
+    for subjects, trials in ((20, 100), (40, 600)):
+        table = study(subjects, trials, "bandit(probabilities=(0.7, 0.3))", seed=2)
+        pb.fit("q-learning", table, method="bayes", max_draws=10)
+        start = time.process_time()
+        fit = pb.fit("q-learning", table, method="bayes")
+        ours = min(fit.parameters["ess_bulk"].min(), fit.group["ess_bulk"].min()) / (time.process_time() - start)
+        cells = ["no CMDSTAN", ""]
+        if "CMDSTAN" in os.environ:
+            draws, seconds = stan_posterior(table, 2, 1000)
+            theirs = min(array_stats.ess(each) for each in draws.values()) / seconds
+            cells = [f"{theirs:.2f}", f"{ours / theirs:.0f}x"]
+        row(f"{subjects} subjects x {trials} trials", f"{ours:.0f}", *cells)
+
+
+if __name__ == "__main__":
+    write_fixture() if sys.argv[1:] == ["fixture"] else main()

@@ -1,0 +1,220 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from arviz_stats.base import array_stats
+from scipy import stats
+from scipy.special import expit
+
+import puzzlebox as pb
+from puzzlebox.inference import sampling
+from puzzlebox.inference.gaussian import Solution, StandIns
+from puzzlebox.inference.hierarchy import Arrays
+
+STAN = json.loads((Path(__file__).parent / "stan_posterior.json").read_text())
+
+
+def row_of(fit, parameter, term, scale=None):
+    group = fit.group
+    return group[(group["parameter"] == parameter) & (group["term"] == term) & (group["scale"] != scale)].iloc[0]
+
+
+def study(seed, subjects=24, sessions=1, trials=150, effect=0.0, within=False):
+    """Learning rates of logit -1 under placebo. Animals differ much more than their sessions."""
+    generator, runs = np.random.default_rng(seed), np.arange(subjects * sessions)
+    subject = runs // sessions
+    treated = (runs if within else subject) % 2
+    logit = -1 + effect * treated + generator.normal(0, 0.6, subjects)[subject]
+    logit += generator.normal(0, 0.2 * (sessions > 1), len(runs))
+    given = {
+        "learning_rate": expit(logit),
+        "inverse_temperature": np.exp(generator.normal(1.4, 0.3, subjects))[subject],
+    }
+    table = pb.simulate("q-learning", "reversal", given, subjects=len(runs), trials=trials, seed=seed)
+    run = table["subject"] - 1
+    return table.assign(
+        subject=subject[run], session=run % sessions, drug=np.array(["placebo", "treated"])[treated[run]]
+    )
+
+
+@pytest.fixture(scope="module")
+def stans_data():
+    rows = [
+        {"subject": subject, "choice": choice, "reward": int(reward)}
+        for subject, trials in enumerate(zip(STAN["choices"], STAN["rewards"], strict=True))
+        for choice, reward in zip(*trials, strict=True)
+    ]
+    return pd.DataFrame(rows)
+
+
+@pytest.fixture(scope="module")
+def sampled(stans_data):
+    return pb.fit("q-learning", stans_data, method="bayes")
+
+
+@pytest.mark.xdist_group("sampled")
+def test_the_posterior_agrees_with_stans(stans_data, monkeypatch):
+    monkeypatch.setattr(sampling, "_FIRST_DRAWS", 4000)  # for a sharper test than the default run allows
+    sampled = pb.fit("q-learning", stans_data, method="bayes")
+    draws = sampled.draws
+    for name, theirs in STAN["posterior"].items():
+        kind, number = name.split(".")
+        parameter = sampled.names[min(int(number), 2) - 1]
+        by_kind = {"centre": f"{parameter} mean", "spread": f"{parameter} sd"}
+        ours = draws[by_kind[kind]] if kind in by_kind else draws[kind][..., int(number) - 1]
+        for quantile, value in zip(STAN["quantiles"], theirs["at"], strict=True):
+            ess = array_stats.ess(ours, method="quantile", prob=quantile)
+            error = np.sqrt(quantile * (1 - quantile) * (1 / ess + 1 / theirs["ess"]))
+            assert (ours < value).mean() == pytest.approx(quantile, abs=4 * error), name
+
+
+@pytest.mark.xdist_group("sampled")
+def test_sampling_meets_its_diagnostics_or_names_what_to_distrust(sampled, stans_data, tmp_path):
+    for table in (sampled.parameters, sampled.group):
+        assert (table["r_hat"] < 1.01).all()
+        assert (table["ess_bulk"] > 400).all()
+    assert sampled.to_arviz().posterior["learning_rate"].dims == ("chain", "draw", "unit")
+    sampled.save(tmp_path)
+    np.testing.assert_array_equal(pb.load(tmp_path).draws["learning_rate sd"], sampled.draws["learning_rate sd"])
+    hurried = pb.fit("q-learning", stans_data, method="bayes", max_draws=20)
+    assert "Distrust the mean of learning_rate" in hurried.notes[-1]
+    assert hurried.parameters["status"].str.startswith("not converged").all()
+
+
+def test_the_gaussian_solution_equals_one_big_normal_distribution():
+    generator, subject = np.random.default_rng(0), np.array([0, 0, 1, 1, 1, 2])
+    predictors, varying = generator.normal(size=(2, 6, 2, 2))
+    arrays = Arrays(predictors, varying, subject, generator.normal(size=(2, 2)), np.full((2, 2), 1.3), np.ones(2))
+    observed, roots = generator.normal(size=(6, 2)), generator.normal(size=(6, 2, 4))
+    noise, spreads = roots @ roots.swapaxes(1, 2), generator.uniform(0.3, 1, (2, 3))
+    heights = np.array([stats.multivariate_normal(cov=each).logpdf([0, 0]) for each in noise])
+    stand_ins = StandIns.touching(observed, heights, np.zeros((6, 2)), np.linalg.inv(noise))
+
+    def brute_force(spreads):
+        prior = np.zeros((6, 2, 6, 2))
+        for p in range(2):
+            own = varying[:, p] * spreads[p, 1:]
+            prior[:, p, :, p] = 1.3**2 * predictors[:, p] @ predictors[:, p].T + spreads[p, 0] ** 2 * np.eye(6)
+            prior[:, p, :, p] += own @ own.T * (subject[:, None] == subject)
+        prior, mean = prior.reshape(12, 12), (predictors * arrays.coefficient_means).sum(axis=2).ravel()
+        total = prior + np.einsum("uv,uij->uivj", np.eye(6), noise).reshape(12, 12)
+        gain = prior @ np.linalg.inv(total)
+        evidence = stats.multivariate_normal(mean, total).logpdf(observed.ravel())
+        return evidence, mean + gain @ (observed.ravel() - mean), np.diag(prior - gain @ prior)
+
+    solution, (evidence, points, variances) = Solution(arrays, stand_ins, spreads), brute_force(spreads)
+    assert solution.log_evidence == pytest.approx(evidence)
+    np.testing.assert_allclose([solution.points.ravel(), solution.variances.ravel()], [points, variances])
+    rises = [brute_force(spreads * np.exp(1e-6 * step))[0] - evidence for step in np.eye(6).reshape(6, 2, 3)]
+    np.testing.assert_allclose(solution.gradient.ravel(), np.array(rises) / 1e-6, atol=1e-4)
+
+
+def test_evidence_and_leave_one_out_equal_integrals_on_a_grid():
+    table = pb.simulate("random+bias", "bandit", {"bias": np.linspace(-1.5, 1, 10)}, subjects=10, trials=40)
+    counts = (table["choice"] == "b").groupby(table["subject"]).sum().to_numpy()
+    mean, spread = np.meshgrid(np.linspace(-5, 5, 161), np.linspace(0.0125, 3.9875, 160))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(120)
+    chance = expit(mean[..., None] + spread[..., None] * nodes)
+    each = np.array([chance**count * (1 - chance) ** (40 - count) @ weights / weights.sum() for count in counts])
+    prior = stats.norm.pdf(mean, 0, 1.5) * stats.halfnorm.pdf(spread) * (10 / 160) * 0.025
+    evidence = np.log((prior * each.prod(axis=0)).sum())
+    left_out = sum(evidence - np.log((prior * np.delete(each, s, axis=0).prod(axis=0)).sum()) for s in range(10))
+    found = pb.compare(["random+bias"], table, method="bayes").table.iloc[0]
+    assert found["log_evidence"] == pytest.approx(evidence, abs=0.3)
+    assert found["elpd_loo"] == pytest.approx(left_out, abs=0.4)
+
+
+@pytest.mark.parametrize("within", [False, True])
+def test_a_planted_effect_is_found_with_its_reference_level(within):
+    table = study(0, subjects=40, sessions=1 + within, effect=1.0, within=within)
+    fit = pb.fit("q-learning", table, method="em", effect="learning_rate ~ drug")
+    linked, own = (row_of(fit, "learning_rate", "drug[treated vs placebo]", other) for other in ("own", "logit"))
+    assert 0 < linked["lower"] < 1 < linked["upper"]
+    assert own["lower"] < expit(0) - expit(-1) < own["upper"]
+    assert len(fit.parameters) == 40 * (1 + within)
+
+
+@pytest.mark.parametrize("method", ["em", "bayes"])
+def test_sessions_do_not_count_as_animals(method):
+    fit = pb.fit(
+        "q-learning", study(1, subjects=8, sessions=12), method=method, by="session", effect="learning_rate ~ drug"
+    )
+    effect = row_of(fit, "learning_rate", "drug[treated vs placebo]", "own")
+    animals = np.log(fit.parameters["learning_rate"] / (1 - fit.parameters["learning_rate"]))
+    animals = animals.groupby(fit.parameters["subject"]).mean()
+    low, high = stats.ttest_ind(animals[1::2], animals[::2]).confidence_interval()
+    assert effect["upper"] - effect["lower"] == pytest.approx(high - low, rel=0.3)
+
+
+def test_a_numeric_covariate_comes_from_a_table_of_subjects_and_keeps_its_unit():
+    ages = pd.DataFrame({"subject": np.arange(1, 41), "age": np.linspace(20, 70, 40)})
+    rates = {"learning_rate": expit(-1 + 0.04 * (ages["age"] - 45))}
+    table = pb.simulate("q-learning", "reversal", rates, subjects=40, trials=200)
+    effect = row_of(
+        pb.fit("q-learning", table, method="em", effect="learning_rate ~ age", covariates=ages), "learning_rate", "age"
+    )
+    assert effect["estimate"] == pytest.approx(0.04, abs=0.012)
+
+
+def test_a_model_without_gradients_gets_a_group_too():
+    table = pb.simulate("q-learning+epsilon-greedy", "reversal", subjects=12, trials=150)
+    mean = row_of(pb.fit("q-learning+epsilon-greedy", table, method="em"), "epsilon", "mean")
+    assert mean["lower"] < 0.2 < mean["upper"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("learning_rate ~ drugs", "Did you mean 'drug'"),
+        ("learning_rate ~ trial", "within a session"),
+        ("learning_rate ~ session", "same for everyone"),
+        ("learning_rate ~ drug + (1 | subject)", "random effects"),
+        ("initial_value ~ drug", "is fixed"),
+        ("learning_rate", "Write an effect like"),
+    ],
+)
+def test_bad_formulas_are_refused(formula, message):
+    with pytest.raises(pb.PuzzleboxError, match=message):
+        pb.fit("q-learning", study(0, subjects=4, trials=20), method="em", effect=formula)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "within"), [("em", False), ("em", True), ("bayes", False)])
+def test_intervals_cover_and_one_study_in_twenty_reports_an_effect_that_is_not_there(method, within):
+    covered, reported = [], []
+    for seed in range(200):
+        table = study(seed, sessions=1 + within, trials=100, within=within)
+        fit = pb.fit("q-learning", table, method=method, effect="learning_rate ~ drug", max_draws=400)
+        effect = row_of(fit, "learning_rate", "drug[treated vs placebo]")
+        reported.append(not effect["lower"] < 0 < effect["upper"])
+        truths = {"learning_rate": expit(-1), "inverse_temperature": np.exp(1.4)}
+        means = {name: row_of(fit, name, "mean") for name in truths}
+        covered.append([means[name]["lower"] < truth < means[name]["upper"] for name, truth in truths.items()])
+    print(method, within, "coverage", np.mean(covered, axis=0), "false effects", np.mean(reported))
+    assert (np.abs(np.mean(covered, axis=0) - 0.945) <= 0.045).all()
+    assert 0.01 <= np.mean(reported) <= 0.09
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sessions", [1, 3])
+def test_simulation_based_calibration(sessions):
+    """With parameters drawn from the prior, the truth's rank among the posterior's draws is uniform."""
+    ranks, subjects = [], 9 // sessions
+    for seed in range(200):
+        generator = np.random.default_rng(seed)
+        centre, spreads = generator.normal([np.log(0.3 / 0.7), np.log(4)], 1.5), np.abs(generator.normal(size=(2, 2)))
+        linked = np.repeat(centre + spreads[0] * generator.normal(size=(subjects, 2)), sessions, axis=0)
+        linked += (sessions > 1) * spreads[1] * generator.normal(size=linked.shape)
+        given = {"learning_rate": expit(linked[:, 0]), "inverse_temperature": np.exp(linked[:, 1])}
+        table = pb.simulate("q-learning", "reversal", given, subjects=9, trials=50, seed=seed)
+        table = table.assign(session=table["subject"], subject=(table["subject"] - 1) // sessions)
+        draws = pb.fit("q-learning", table, method="bayes", by="session", max_draws=400, seed=seed).draws
+        truths = {"learning_rate mean": expit(centre[0]), "inverse_temperature mean": np.exp(centre[1])}
+        truths |= {"learning_rate sd": spreads[0, 0], "inverse_temperature sd": spreads[0, 1]}
+        own = [(draws[name][..., 0] < values[0]).mean() for name, values in given.items()]
+        ranks.append([*((draws[name] < truth).mean() for name, truth in truths.items()), *own])
+    p_values = [stats.kstest(column, "uniform").pvalue for column in np.transpose(ranks)]
+    print(sessions, "p of uniform ranks", np.round(p_values, 3))
+    assert min(p_values) > 0.01 / len(p_values)
