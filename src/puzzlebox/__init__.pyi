@@ -39,6 +39,7 @@ from .data import convert as convert
 from .inference.checking import check as check
 from .inference.comparison import Comparison as Comparison
 from .inference.comparison import compare as compare
+from .inference.drifting import drift as drift
 from .inference.fitting import fit as fit
 from .inference.likelihood import log_likelihood as log_likelihood
 from .inference.likelihood import replay as replay
@@ -48,6 +49,7 @@ from .inference.rescaling import time_rescaling as time_rescaling
 from .inference.results import Fit as Fit
 from .inference.saving import load as load
 from .inference.selection import select_models as select_models
+from .inference.summary_fitting import fit_summaries as fit_summaries
 from .neural import Export as Export
 from .neural import Signal as Signal
 from .neural import export as export
