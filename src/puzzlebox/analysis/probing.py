@@ -84,9 +84,6 @@ def part_of(data: Trials | Events) -> tuple[Trials | Events, str]:
         return data, ""
     shortened = (np.isin(owner, wanted) & ~kept).any()
     whose = f"{len(wanted):,} of the {count:,} subjects" if len(wanted) < count else "each subject"
-    remark = (
-        f"To save time, this uses {kept.sum():,} of the {len(kept):,} sessions: "
-        + (f"the first of {whose}. The whole design should do better." if shortened else f"those of {whose}.")
-        + " With --thorough, all are used."
-    )
+    first = f"{kept.sum():,} of the {len(kept):,} sessions, the first of {whose}. The whole design should do better"
+    remark = f"To save time, this uses {first if shortened else whose}. With --thorough, all the data are used."
     return data.select(rows) if isinstance(data, Trials) else read(data.table[rows]), remark

@@ -45,6 +45,7 @@ def comparison_section(findings: Findings) -> Iterator[Block]:
     if ranking.outweighed:
         notes.append("Beaten on evidence: tied on held-out data, but decisively worse in a group fit to all the data.")
     if "share_of_predictable" in table:
+        del cells["AIC"]  # to make room
         cells["Share of predictable"] = table["share_of_predictable"].map(share)
     marks = ["chosen" * (name == findings.model) for name in table["model"]]
     yield Table(pd.DataFrame(cells), " ".join(notes), marks, ["Standing"])
