@@ -1,7 +1,7 @@
 """Find each unit's highest point. Learning models have several, and flat corners that a local search takes for one.
 
-So we screen many cheap points and climb from the best that lie apart. Where the surface may be rough we also climb from
-all over the ranges, and from hops away from the winner. Then we polish.
+So we screen many cheap points and climb from the best that lie apart. We also climb from all over the ranges
+and, where the surface may be rough, from hops away from the winner. Then we polish.
 Nothing is random, and a unit's result does not depend on which others are searched with it.
 """
 
@@ -21,8 +21,9 @@ def find_summits(landscape: Landscape) -> Summit:
     if not size:
         nowhere = np.zeros((len(units), 0))
         return Summit(nowhere, landscape(nowhere, units, False)[:, 0], np.ones(len(units), bool))
-    starts = _number_of_starts(landscape)
-    screened = _scatter(landscape, min(8 << size, 256) * (1 if landscape.likelihood.model.smooth else 4))
+    starts, smooth = _number_of_starts(landscape), landscape.likelihood.model.smooth
+    count = min(6 << size, 192) * (1 if smooth else 4)
+    screened = np.concatenate([_scatter(landscape, count), _throughout(landscape, count // 2)])
     picks = _best_apart(landscape, np.broadcast_to(screened, (len(units), *screened.shape)), units, starts.max())
     best = _highest(landscape, picks, units, starts)
 
@@ -31,11 +32,12 @@ def find_summits(landscape: Landscape) -> Summit:
         higher = found.height > best.height[units]
         best.point[units[higher]], best.height[units[higher]] = found.point[higher], found.height[higher]
 
+    if size <= MOST_FORWARD_PARAMETERS and smooth:
+        # A narrow summit in a far corner looks poor to any screen, and is found only by starting near it. The usual
+        # one is a very slow learner that chooses very sharply.
+        blind = np.concatenate([_slow_and_sharp(landscape)[None], _throughout(landscape, 2 * starts.max())])
+        improve(np.broadcast_to(blind, (len(units), *blind.shape)), units, 2 * starts - 5)
     if size <= MOST_FORWARD_PARAMETERS and (rough := units[starts > 3]).size:
-        if not isinstance(landscape, Posterior) and landscape.likelihood.model.smooth:
-            # A narrow summit in a far corner looks poor to any screen, and is found only by starting near it.
-            blind = _throughout(landscape, 2 * starts.max())
-            improve(np.broadcast_to(blind, (len(rough), *blind.shape)), rough, 2 * starts[rough] - 6)
         hops = _best_apart(landscape, _hops(landscape, best.point[rough]), rough, starts.max() // 2)
         improve(hops, rough, starts[rough] // 2)
     return landscape.ascend(best.point, units, FINE)
@@ -72,16 +74,27 @@ def _scatter(landscape: Landscape, count: int) -> Floats:
 
 def _throughout(landscape: Landscape, count: int) -> Floats:
     """Points spread over the whole range of every bounded parameter, with some on the bounds."""
-    share = np.clip(1.3 * _even_points(count, len(landscape.entries)) - 0.15, 0, 1)
-    spread_out = landscape.low + share * (landscape.high - landscape.low)
-    return np.where(landscape.one_sided, spread_out, _scatter(landscape, count))
+    return _within_ranges(landscape, np.clip(1.3 * _even_points(count, len(landscape.entries)) - 0.15, 0, 1))
+
+
+def _slow_and_sharp(landscape: Landscape) -> Floats:
+    shares = [0.04 if entry.link == "logit" else 0.8 if entry.link == "log" else 0.5 for entry in landscape.entries]
+    return _within_ranges(landscape, np.array([shares]))[0]
+
+
+def _within_ranges(landscape: Landscape, shares: Floats) -> Floats:
+    """Points so far through each range, as the likelihood's own coordinates measure it."""
+    box = Landscape(landscape.likelihood)
+    shares = np.clip(shares, 0.01, 0.99) if isinstance(landscape, Posterior) else shares  # no link reaches a bound
+    points = landscape.to_point(box.to_values(box.low + shares * (box.high - box.low)))
+    return np.where(box.one_sided, points, _scatter(landscape, len(shares)))
 
 
 def _hops(landscape: Landscape, points: Floats) -> Floats:
     """Each point with one or two of its coordinates moved far, often to a bound."""
     size = points.shape[1]
     count = 24 * size
-    targets = (_scatter if isinstance(landscape, Posterior) else _throughout)(landscape, count)
+    targets = _throughout(landscape, count)
     moved = np.random.default_rng(0).random((count, size)).argsort(axis=1) < 1 + np.arange(count)[:, None] % 3
     hops = np.where(moved, targets, points[:, None])
     return np.where(np.abs(hops - points[:, None]).max(axis=2, keepdims=True) > 1, hops, targets)

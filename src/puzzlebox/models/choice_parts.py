@@ -5,7 +5,8 @@ from jax import Array
 
 from puzzlebox.core import Model, Trial, pull, rate, safe_log
 from puzzlebox.core.model import IMPOSSIBLE
-from puzzlebox.models.values import ValueLearner, best_of, look_up
+from puzzlebox.models.single_choice import greedy
+from puzzlebox.models.values import ValueLearner, look_up
 
 
 def _blank_history(model: Model) -> Array:
@@ -82,10 +83,7 @@ class EpsilonGreedy(ValueLearner, part="epsilon-greedy"):
     inverse_temperature = ValueLearner.inverse_temperature.but(typical=1.0, applies=lambda model: False)
 
     def policy(self, trial: Trial) -> Array:
-        preferences = self.preferences(trial)
-        best = best_of(preferences, trial.available)
-        greedy = trial.available & (preferences >= best - 1e-13 * jnp.abs(best))  # rounding must not break a tie
-        return _mixed_with_uniform(greedy / greedy.sum(), self.epsilon, trial.available)
+        return _mixed_with_uniform(greedy(self.preferences(trial), trial.available), self.epsilon, trial.available)
 
 
 class Lapse(Model, part="lapse"):
