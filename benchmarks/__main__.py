@@ -1,0 +1,10 @@
+"""Run the benchmarks named, or all: `python benchmarks [fitting kernels ...]`. Needs the extras `dev` and `bench`."""
+
+import importlib
+import sys
+
+ALL = ("fitting", "kernels", "simulating", "planning", "sampling", "optimum", "library", "commands")
+
+for name in sys.argv[1:] or ALL:
+    print(f"\n{name}", flush=True)
+    importlib.import_module(name).main()
