@@ -8,7 +8,8 @@ import pytest
 
 import puzzlebox as pb
 from puzzlebox.core import computing, patches
-from puzzlebox.core.lanes import in_lanes, vector_log
+from puzzlebox.core.lanes import in_lanes
+from puzzlebox.core.vectorised import vector_log
 from puzzlebox.inference.likelihood import Likelihood
 
 PARAMETERS = {"learning_rate": 0.3, "inverse_temperature": 4}

@@ -39,9 +39,9 @@ def analyze(
         raise PuzzleboxError("Options for reading need a file to read. With no file, analyze runs on an example.")
     else:
         from puzzlebox.analysis.example import example
-        from puzzlebox.inference.saving import require_room
+        from puzzlebox.inference.saving import hash_of, require_room
 
-        require_room(folder, overwrite, (simulated := example()).fingerprint())
+        require_room(folder, overwrite, hash_of(simulated := example()))
         say(simulated.summary())
     fixed = named_values("--fix", fix)
     result = pb.analyze(data, model=model, task=task, by=by, fix=fixed, thorough=thorough, seed=seed, client=cluster)

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, lru_cache
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Maker = TypeVar("Maker", bound=Callable[..., Any])
 
 _WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the CPU has them
 _setting_up = threading.Lock()
@@ -34,7 +35,7 @@ def _device() -> Any:
     users_own = os.environ.get("PJRT_NPROC")
     os.environ["PJRT_NPROC"] = "1"
     try:
-        client = xla_client.make_cpu_client(asynchronous=False)
+        client: Any = xla_client.make_cpu_client(asynchronous=False)
     finally:
         os.environ.pop("PJRT_NPROC")
         if users_own is not None:
@@ -100,7 +101,7 @@ def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
             with compiling:
                 if shapes not in executables:
                     executables[shapes] = jitted.lower(*arguments).compile()
-            return executables[shapes](*structure.unflatten(map(_arrived, leaves)))
+            return executables[shapes](*jax.tree.unflatten(structure, map(_arrived, leaves)))
 
     return call
 
@@ -109,6 +110,11 @@ def _arrived(leaf: Any) -> Any:
     """JAX copies a large array in the background, and a call that has to wait for it runs there too, on one thread."""
     large = isinstance(leaf, np.ndarray) and leaf.nbytes > 100_000
     return jax.device_put(leaf, device()).block_until_ready() if large else leaf
+
+
+def kept(maker: Maker) -> Maker:
+    """Keep the latest of what a function of models and layouts makes, so that it is compiled only once."""
+    return cast(Maker, lru_cache(maxsize=256)(maker))
 
 
 def program_of(function: Callable[..., Any], *arguments: Any) -> str:

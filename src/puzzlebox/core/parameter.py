@@ -91,12 +91,12 @@ def sensitivity(meaning: str, typical: float = 4.0, **others: Any) -> Parameter:
 
 def pull(meaning: str, **others: Any) -> Parameter:
     """A parameter of either sign that is added to the log odds of a choice."""
-    return Parameter(meaning, typical=0.0, **({"limit": 20.0} | others))
+    return Parameter(meaning, typical=0.0, limit=20.0).but(**others)
 
 
 def baseline(meaning: str, **others: Any) -> Parameter:
     """A value in units of reward, fixed unless freed: at 0, or at the mean reward where 0 is outside their range."""
-    return Parameter(meaning, typical=_neutral, unit="reward", **({"fixed": True, "limit": 20.0} | others))
+    return Parameter(meaning, typical=_neutral, limit=20.0, unit="reward", fixed=True).but(**others)
 
 
 def _neutral(rewards: Rewards) -> float:

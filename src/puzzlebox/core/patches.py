@@ -74,7 +74,7 @@ def whole(value: Any) -> Any:
 
 def opened(equation: JaxprEqn, state: Array) -> Patched | None:
     """The result of a call, if it makes a mask over many states."""
-    if equation.params.get("name") != state_mask.__name__:
+    if equation.params.get("name") != "state_mask":
         return None
     count, width = equation.outvars[0].aval.size, state.shape[-1]  # type: ignore[attr-defined]
     if count <= _MOST_DENSE_STATES or width > _MOST_LANES or state.ndim > 1:

@@ -6,7 +6,7 @@ similar length share a batch of lanes, and the loop runs only as far as the long
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from puzzlebox.core.agent import Agent, Memory
-from puzzlebox.core.backend import across_cores, compiled, core_count, lane_count, program_of
+from puzzlebox.core.backend import across_cores, compiled, core_count, kept, lane_count, program_of
 from puzzlebox.core.lanes import in_lanes, record_steps
 from puzzlebox.core.record import Floats, Integers, Record
 from puzzlebox.core.setting import Layout
@@ -99,7 +99,7 @@ def batch_totals(
     return totals
 
 
-@lru_cache(maxsize=256)
+@kept
 def _compiled_totals(model: type[Agent], layout: Layout, free: tuple[int, ...], tape: int) -> Callable[..., Array]:
     return compiled(batch_totals(model, layout, free, tape))
 
@@ -161,7 +161,7 @@ def _calls(longest: Any, free: tuple[int, ...]) -> list[Integers]:
     ]
 
 
-@lru_cache(maxsize=64)
+@kept
 def _recorder(model: type[Agent], layout: Layout) -> tuple[Callable[..., Any], Callable[..., Any]]:
     def begin(values: Array, lanes: Array) -> Memory:
         return in_lanes(lambda own, _: model.running(layout, own[0]).memory, (values, lanes))

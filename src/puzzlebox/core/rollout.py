@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from puzzlebox.core.agent import Agent, Memory
-from puzzlebox.core.backend import across_cores, compiled, computing, lane_count
+from puzzlebox.core.backend import across_cores, compiled, computing, kept, lane_count
 from puzzlebox.core.lanes import in_lanes, record_steps
 from puzzlebox.core.noise import Noise
 from puzzlebox.core.record import Floats, Integers, to_device
@@ -52,7 +52,7 @@ class _Program:
         opening, each_step = Noise(), Noise()
         with computing():
             first = jax.eval_shape(lambda values: self._fresh(values, opening), values)
-            _, self.row = jax.eval_shape(lambda *given: self._step(*given, each_step), values, first, prompt)
+            _, self.row = jax.eval_shape(partial(self._step, noise=each_step), values, first, prompt)
         self.opening_draws, self.step_draws = opening.used, each_step.used
         numbers = self.step_draws + sum(column.size for column in self.row.values())
         self.room = int(np.clip(_NUMBERS_PER_CALL // (numbers * min(width, 32)), 8, 8192))
@@ -105,7 +105,7 @@ def _like(old: Array, new: Any) -> Array:
     return jnp.asarray(new).astype(old.dtype)
 
 
-_program = lru_cache(maxsize=64)(_Program)
+_program = kept(_Program)
 
 
 def rollout(

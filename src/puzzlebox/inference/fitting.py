@@ -1,7 +1,7 @@
 """`fit`: one model, estimated from data."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, Unpack, get_args
+from typing import Any, Literal, Unpack, get_args
 
 from puzzlebox.data import ReadOptions, Source, read
 from puzzlebox.errors import PuzzleboxError, unknown_name
@@ -63,7 +63,7 @@ def fit(
     by = unit_for_effects(likelihood.record, by, effects)
     space = likelihood.space.changed(fix, free, bounds, prior)
     likelihood = likelihood.but(space=space, units=Units.of(likelihood.record, by))
-    options = {"method": method, "by": by, "fix": fix, "free": free, "bounds": bounds, "prior": prior}
+    options: dict[str, Any] = {"method": method, "by": by, "fix": fix, "free": free, "bounds": bounds, "prior": prior}
     options |= {"effect": effects, "chains": chains, "max_draws": max_draws, "seed": seed, **read_options}
     if method in ("em", "bayes"):
         group = fit_group(likelihood, by, effects, seed, (chains, max_draws) if method == "bayes" else None)

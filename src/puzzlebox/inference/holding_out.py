@@ -1,6 +1,7 @@
 """Prediction of data that a fit has not seen."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Folds:
         sessions = np.intersect1d(record.session_starts, resets)  # those that can be left out without a trace
         training: list[Integers] = []  # each a list of rows' ranges
         trained_unit: list[int] = []
-        pieces: list[tuple[int, int, int]] = []  # fold, first row, stop
+        pieces: list[tuple[Any, ...]] = []  # fold, first row, stop
         scored, first_session = record.scored_before, np.searchsorted(sessions, bounds)
         for unit in range(len(bounds) - 1):
             edges = sessions[first_session[unit] : first_session[unit + 1] + 1]
@@ -57,14 +58,15 @@ class Folds:
             trained_unit += [unit] * (len(training) - len(trained_unit))
         fold, starts, stops = np.array([piece for piece in pieces if piece[1] < piece[2]], int).reshape(-1, 3).T
         owner = np.repeat(np.arange(len(training)), [len(ranges) for ranges in training])
+        trained = np.concatenate(training)
         lived_from, each = resets[np.searchsorted(resets, starts, side="right") - 1], np.arange(len(fold))
         return cls(
-            _as_units(resets, *np.concatenate(training).T, owner, len(training)),
+            _as_units(resets, trained[:, 0], trained[:, 1], owner, len(training)),
             np.array(trained_unit),
             fold,
             _as_units(resets, lived_from, stops, each, len(each)),
             _as_units(resets, lived_from, starts, each, len(each)),
-            np.searchsorted(record.subject_starts, starts, side="right") - 1,
+            np.asarray(np.searchsorted(record.subject_starts, starts, side="right")) - 1,
             scored[stops] - scored[starts],
             _described(np.diff(first_session) > 1, by),
         )
@@ -91,7 +93,7 @@ def _as_units(resets: Integers, starts: Integers, stops: Integers, owner: Intege
     return Units.gather(resets[spans], ends, np.repeat(owner, counts), count)
 
 
-def _described(has_sessions: Integers, by: By) -> str:
+def _described(has_sessions: Any, by: By) -> str:
     whose = {"subject": "each subject's", "session": "each session's", "all": "all"}[by]
     sessions = f"whole sessions, in up to {FOLDS} folds, predicted from {whose} other sessions"
     later = "the third quarter of the choices, predicted from the first half, and the last from the first three"

@@ -1,5 +1,7 @@
 """95% intervals around a summit."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from puzzlebox.core.record import Floats, Integers
@@ -58,7 +60,7 @@ def _profile(
     furthest = np.abs(wall - origin)
     distance, last_inside = np.minimum(distance, furthest), summit.point[unit]
     inner, outer = np.zeros((2, len(unit))), np.full((2, len(unit)), np.inf)  # each a distance and its root deviance
-    best = Summit(*(field.copy() for field in summit))
+    best = deepcopy(summit)
     going = np.flatnonzero(furthest > 0)
     for _ in range(_MOST_PROFILE_STEPS):
         if not len(going):

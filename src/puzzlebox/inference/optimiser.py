@@ -5,7 +5,7 @@ Library optimisers under `vmap` make every problem wait for the slowest.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,7 +108,7 @@ def climb(
 
 
 def _usable(result: Floats) -> tuple[Floats, Floats]:
-    fine = (np.abs(result) < 1e60).all(axis=1)
+    fine: Any = (np.abs(result) < 1e60).all(axis=1)
     return np.where(fine, result[:, 0], -np.inf), np.where(fine[:, None], result[:, 1:], 0.0)
 
 

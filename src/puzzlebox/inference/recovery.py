@@ -103,7 +103,8 @@ def recover(
         raise unknown_name("method of recovery", method, ("mle", "map"))
     if not given or min(repeats, studies) < 1:
         raise PuzzleboxError("Recovery needs at least one model, one repeat and one study.")
-    power, by = None, fits[0].options["by"] if fits else "subject"
+    by: By = fits[0].options["by"] if fits else "subject"
+    power = None
     with spreading(client, checkpoint):
         if observed is not None:
             if set or effect:
@@ -121,7 +122,13 @@ def recover(
         f"Each model was simulated {repeats} times, and each {by} fitted by {method}.",
         f"The confusion matrix gives the share of {by}s for which each model had the lowest BIC.",
     )
-    options = {"model": [each.name for each in sources], "task": task, "set": set, "repeats": repeats, "seed": seed}
+    options: dict[str, Any] = {
+        "model": [each.name for each in sources],
+        "task": task,
+        "set": set,
+        "repeats": repeats,
+        "seed": seed,
+    }
     options |= {"method": method, "effect": effect, "within": within, "studies": studies}
     options |= read_options if observed is not None else {"subjects": subjects, "trials": trials}
     run = run_record("recover", observed, options, notes)
@@ -149,7 +156,7 @@ def _own_design(
 def _refit(piece: tuple[Likelihood, str]) -> Arrays:
     """Each unit's BIC and then, for the model that made the data, its estimates."""
     likelihood, method = piece
-    estimates: Any = {"mle": maximum_likelihood, "map": maximum_posterior, "": lambda _: ()}[method](likelihood)
+    estimates: Any = {"mle": maximum_likelihood, "map": maximum_posterior}[method](likelihood) if method else ()
     maxima = (estimates if method == "mle" else likelihood_modes(likelihood)).log_likelihood
     return len(likelihood.space.free) * np.log(np.maximum(likelihood.n_choices, 1)) - 2 * maxima, *estimates
 
@@ -176,7 +183,12 @@ def _study(
             pd.DataFrame(lowest / lowest.sum(axis=1, keepdims=True), columns=names).assign(simulated=maker.name)
         )
         estimates, entries = Estimates(*fitted[maker][1:]), sources[maker][0].names
-        numbers = {"true": truth, "estimate": estimates.values, "lower": estimates.lower, "upper": estimates.upper}
+        numbers: dict[str, Any] = {
+            "true": truth,
+            "estimate": estimates.values,
+            "lower": estimates.lower,
+            "upper": estimates.upper,
+        }
         numbers["doubtful"] = estimates.at_bound | estimates.unidentified
         keys = {"model": maker.name, "parameter": np.tile(np.array(entries, str), len(truth))}
         tables.append(pd.DataFrame(keys | {name: array.ravel() for name, array in numbers.items()}))

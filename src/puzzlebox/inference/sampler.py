@@ -10,7 +10,6 @@ A sweep has three moves:
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +18,7 @@ from blackjax.mcmc import hmc
 from jax import Array, lax
 
 from puzzlebox.core import Agent, Layout
-from puzzlebox.core.backend import compiled
+from puzzlebox.core.backend import compiled, kept
 from puzzlebox.core.lanes import record_steps
 from puzzlebox.core.parameter import from_link
 from puzzlebox.core.replay import batch_totals
@@ -257,7 +256,7 @@ def _carry_units(blueprint: Blueprint, problem: Problem, plan: Plan, state: Stat
     return state, jnp.concatenate([leaf.ravel() for leaf in before.logdensity_grad])
 
 
-@lru_cache(maxsize=32)
+@kept
 def sweeper(blueprint: Blueprint) -> Callable[..., tuple[State, dict[str, Array]]]:
     """A compiled function `(problem, state, seed, count)` that makes `count` sweeps and records each."""
 

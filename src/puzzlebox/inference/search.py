@@ -60,7 +60,7 @@ def _even_points(count: int, size: int) -> Floats:
     ratio = 2.0
     for _ in range(40):
         ratio = (1 + ratio) ** (1 / (size + 1))
-    return (0.5 + np.outer(np.arange(count), ratio ** -np.arange(1.0, size + 1))) % 1
+    return np.asarray((0.5 + np.outer(np.arange(count), ratio ** -np.arange(1.0, size + 1))) % 1, float)
 
 
 def _scatter(landscape: Landscape, count: int) -> Floats:

@@ -24,7 +24,7 @@ def require(holds: Any, message: str) -> None:
         raise PuzzleboxError(message)
 
 
-def require_probabilities(name: str, values: ArrayLike) -> None:
+def require_probabilities(name: str, values: Any) -> None:
     """Refuse numbers outside 0 to 1."""
     require((np.asarray(values) >= 0) & (np.asarray(values) <= 1), f"{name} must lie between 0 and 1, not {values}.")
 
