@@ -56,7 +56,7 @@ def plain_numbers(ax: Axes) -> None:
             axis.set_minor_formatter(_round_ticks if 0 < high < 30 * low else "")
 
 
-def _round_ticks(value: float, _: int) -> str:
+def _round_ticks(value: float, _: float) -> str:
     return f"{value:g}" if f"{value:e}"[0] in "25" else ""
 
 
