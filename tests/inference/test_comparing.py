@@ -71,3 +71,8 @@ def test_the_published_selection_of_gershman_2018(real_data, experiment, counts,
     table = pb.select_models(evidence).table
     np.testing.assert_allclose(table["count"], counts, atol=0.01)
     assert table["protected_exceedance"][2] == pytest.approx(protected, abs=0.005)
+
+
+def test_one_name_can_be_freed_without_a_list():
+    table = pb.simulate("q-learning", "reversal", subjects=2, trials=40)
+    assert pb.compare(["q-learning"], table, free="initial_value")["n_parameters"].tolist() == [3]

@@ -156,3 +156,40 @@ def test_pooled_fits_fixed_values_ranges_and_the_rows_of_the_input(table):
 def test_bad_options_are_refused(table, options, message):
     with pytest.raises(pb.PuzzleboxError, match=message):
         pb.fit("q-learning", table, **options)
+
+
+def test_the_table_of_estimates_replays_with_its_fixed_values_and_its_empty_units(table):
+    data = table.assign(forced=table["subject"] == 2)
+    fit = pb.fit("q-learning", data, fix={"initial_value": 0.5})
+    assert (fit.parameters["initial_value"] == 0.5).all()
+    assert pb.log_likelihood("q-learning", data, fit.parameters) == pytest.approx(fit.log_likelihood)
+    with pytest.raises(pb.PuzzleboxError, match="finite number"):
+        pb.log_likelihood("q-learning", table, fit.parameters)
+
+
+def test_columns_named_like_outputs_survive_any_number_of_fits(table):
+    trials = pb.fit("q-learning", table.assign(prediction_error="mine", prediction_error_input="older")).trials
+    assert trials.columns.is_unique
+    assert trials[["prediction_error_input_input", "prediction_error_input"]].iloc[0].tolist() == ["mine", "older"]
+
+
+@pytest.mark.parametrize(
+    ("name", "ends"), [("inverse_temperature", (0, 1e6)), ("initial_value", (-1e4, 1e4)), ("initial_value", (-2, 1e4))]
+)
+def test_generous_bounds_change_no_estimate_or_interval(table, name, ends):
+    usual, wide = (pb.fit("q-learning", table, by="all", free=name, bounds=b).parameters for b in (None, {name: ends}))
+    columns = [name, f"{name}_lower", f"{name}_upper", "log_likelihood"]
+    np.testing.assert_allclose(wide[columns], usual[columns], atol=0.02)
+
+
+def test_an_ordinary_mode_is_not_at_a_generous_bound(table):
+    fit = pb.fit("q-learning", table, method="map", by="all", bounds={"inverse_temperature": (0, 1e6)})
+    assert fit.parameters["status"].tolist() == ["ok"]
+
+
+@pytest.mark.parametrize(
+    "given", [{"bounds": {"initial_value": (0.2, 0.8)}}, {"prior": {"initial_value": "normal(0.5, 1)"}}]
+)
+def test_a_range_or_prior_for_a_fixed_parameter_is_refused(table, given):
+    with pytest.raises(pb.PuzzleboxError, match="--free initial_value"):
+        pb.fit("q-learning", table, method="map", **given)

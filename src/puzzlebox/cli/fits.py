@@ -36,7 +36,7 @@ def fit(
 
     Args:
         files: Tables, logs, or folders of them.
-        bounds: A narrower range for a parameter: name=low,high.
+        bounds: Another range for a parameter: name=low,high.
         prior: Another prior for a parameter: 'name=beta(1.1,1.1)'.
         effect: What a parameter depends on, for em and bayes: 'learning_rate ~ drug + age'.
         chains: For bayes, the number of chains.

@@ -120,6 +120,9 @@ class Space:
             for position in self.positions(name):
                 entry = entries[position]
                 entries[position] = replace(entry, free=False, value=float(_checked(entry, value)))
+        for name in (*(bounds or ()), *(prior or ())):
+            if name not in (fix or ()) and not any(entries[position].free for position in self.positions(name)):
+                raise PuzzleboxError(f"{name} is fixed, so a range or a prior would do nothing. Add --free {name}.")
         return Space(tuple(entries))
 
     def complete(self, free_values: Floats) -> Floats:
@@ -203,7 +206,7 @@ def _checked(entry: Entry, value: Any) -> Floats:
     except (TypeError, ValueError):
         raise PuzzleboxError(f"{entry.name} must be a number, not {value!r}.") from None
     if (outside := ~((entry.low <= numbers) & (numbers <= entry.high) & np.isfinite(numbers))).any():
-        raise PuzzleboxError(
-            f"{entry.name} must lie between {entry.low:g} and {entry.high:g}, but is {numbers[outside].flat[0]:g}."
-        )
+        wrong = numbers[outside].flat[0]
+        demand = f"lie between {entry.low:g} and {entry.high:g}" if isfinite(wrong) else "be a finite number"
+        raise PuzzleboxError(f"{entry.name} must {demand}, but is {wrong:g}.")
     return numbers

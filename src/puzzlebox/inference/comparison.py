@@ -106,6 +106,7 @@ def compare(
     if method not in get_args(Method):
         raise unknown_name("method", method, get_args(Method))
     observed = read(data, **read_options)
+    free = [free] if isinstance(free, str) else free
     likelihoods = _likelihoods(
         model if isinstance(model, list | tuple) else [model], observed, by, fix or {}, free or ()
     )

@@ -66,9 +66,17 @@ def maximum_posterior(likelihood: Likelihood) -> Estimates:
     spread = np.minimum(np.sqrt(np.einsum("uii->ui", covariances(posterior.curvature(point, units)))), 15.0)
     values, lower, upper = (posterior.to_values(point + z * spread) for z in (0, -Z_95, Z_95))
     log_prior = posterior.log_prior(point, units)[:, 0]
-    at_bound = np.array([entry.link == "logit" for entry in posterior.entries], bool) & (np.abs(point) > 10)
+    bounded = np.array([entry.link == "logit" for entry in posterior.entries], bool)
+    at_bound = bounded & (np.abs(point) > 10) & (np.abs(point - posterior.centres) > 5)
     unidentified = (spread * posterior.unit > 0.9 * posterior.spread) & ~at_bound  # the data left the prior as it was
     return Estimates(height - log_prior, log_prior, converged, values, lower, upper, at_bound, unidentified)
+
+
+def without_influence(likelihood: Likelihood, values: Floats, *ends: Floats) -> NDArray[np.bool_]:
+    """Units x parameters: where the likelihood is the same at both ends of that parameter's interval."""
+    here, alone = likelihood(values)[:, 0], np.eye(values.shape[1], dtype=bool)
+    moved = np.array([[likelihood(np.where(one, end, values))[:, 0] for one in alone] for end in ends])
+    return np.isclose(moved, here, rtol=0, atol=1e-10).all(axis=0).T
 
 
 def likelihood_modes(likelihood: Likelihood) -> Modes:

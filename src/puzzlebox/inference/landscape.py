@@ -21,8 +21,8 @@ class Landscape:
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood, self.entries = likelihood, likelihood.space.free
-        self.one_sided = np.array([isfinite(entry.low) for entry in self.entries], bool)
-        self.origin = np.array([entry.low if isfinite(entry.low) else entry.value for entry in self.entries])
+        self.one_sided = np.array([_counts_from_low(entry) for entry in self.entries], bool)
+        self.origin = np.array([entry.low if _counts_from_low(entry) else entry.value for entry in self.entries])
         self.linear_within = np.array([_linear_stretch(entry) for entry in self.entries])
         self.limits = np.array([entry.search for entry in self.entries]).reshape(-1, 2).T
         self.low, self.high = self.to_point(self.limits[0]), self.to_point(self.limits[1])
@@ -73,12 +73,19 @@ class Landscape:
         return rough_curvature(self, points, units)
 
 
+def _counts_from_low(entry: Entry) -> bool:
+    """Not where the lower bound is far below zero, and so no guide to the size of the steps that matter."""
+    return entry.low >= -5 * entry.unit
+
+
 def _linear_stretch(entry: Entry) -> float:
-    if not isfinite(entry.low):
+    if not _counts_from_low(entry):
         return entry.unit
-    if isfinite(entry.high):
-        return (entry.high - entry.low) * (0.02 if entry.low >= 0 else 1.0)
-    return 0.1 * float(np.exp(entry.centre))
+    if not isfinite(entry.high):
+        return 0.1 * float(np.exp(entry.centre))
+    # A generous upper bound must not make the steps coarse where the estimates lie.
+    typical = max(entry.value - entry.low, entry.unit)
+    return min(entry.high - entry.low, 20 * typical) * (0.02 if entry.low >= 0 else 1.0)
 
 
 class Posterior(Landscape):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -86,12 +86,17 @@ class Likelihood:
         quantities = inner_quantities(self.model, self.record, values[self.units.owner])
         columns = by_option(quantities, self.record.layout.options)
         # A column of the user's keeps its data, under another name if the model has one like it.
-        table = self.record.table.rename(columns={name: f"{name}_input" for name in columns})
+        table = self.record.table
+        for name in columns.keys() & set(table):
+            other = f"{name}_input"
+            while other in table:
+                other += "_input"
+            table = table.rename(columns={name: other})
         table = pd.concat([table, pd.DataFrame(columns, index=table.index, copy=False)], axis=1)
         return table if table.index.is_monotonic_increasing else table.sort_index(kind="stable")
 
 
-Parameters = Mapping[str, Any] | pd.DataFrame
+Parameters: TypeAlias = Mapping[str, Any] | pd.DataFrame
 
 
 def log_likelihood(
@@ -131,13 +136,20 @@ def _assigned(model: ModelLike, data: Any, parameters: Parameters | None) -> tup
         by: By = "session" if "session" in parameters else "all" if pooled else "subject"
         likelihood = Likelihood.of(model, data, by)
         rows = parameters if by == "all" else _in_unit_order(parameters, unit_keys(likelihood.record, by))
-        given = {name: rows[name].to_numpy() for name in rows if likelihood.space.knows(name)}
+        given = {name: _column(rows[name], likelihood) for name in rows if likelihood.space.knows(name)}
     else:
         likelihood, given = Likelihood.of(model, data, "all"), {} if parameters is None else dict(parameters)
     values = likelihood.space.assign(given, len(likelihood.units))
     if missing := [e.name for e in likelihood.space.free if e.name not in given and e.declared_as not in given]:
         raise PuzzleboxError(f"{likelihood.model.name} needs a value for {', '.join(missing)}.")
     return likelihood, values
+
+
+def _column(values: pd.Series, likelihood: Likelihood) -> Any:
+    """A unit without choices has no estimate, and needs none: another unit's stands in."""
+    if len(values) != len(likelihood.units) or values.isna().all():
+        return values.to_numpy()
+    return values.mask(values.isna() & (likelihood.n_choices == 0), values.dropna().iloc[0]).to_numpy()
 
 
 def _in_unit_order(parameters: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:

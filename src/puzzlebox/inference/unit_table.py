@@ -19,6 +19,8 @@ def parameter_table(likelihood: Likelihood, by: By, estimates: Estimates, unconv
     for index, name in enumerate(names):
         for suffix, numbers in {"": estimates.values, "_lower": estimates.lower, "_upper": estimates.upper}.items():
             columns[name + suffix] = np.where(blank, np.nan, numbers[:, index])
+    # Without the fixed values, the table would replay as another model.
+    columns |= {name: np.full(len(blank), value) for name, value in likelihood.space.fixed.items()}
     used = sum(
         likelihood.units.total(np.concatenate([[0], np.cumsum(record.outcome == option)])) > 0
         for option in range(len(record.layout.options))
