@@ -9,9 +9,11 @@ from scipy import stats
 from scipy.special import expit
 
 import puzzlebox as pb
-from puzzlebox.inference import sampling
+from puzzlebox.inference import groups, sampling
 from puzzlebox.inference.gaussian import Solution, StandIns
-from puzzlebox.inference.hierarchy import Arrays
+from puzzlebox.inference.hierarchy import Arrays, Hierarchy
+from puzzlebox.inference.landscape import Posterior
+from puzzlebox.inference.likelihood import Likelihood
 
 STAN = json.loads((Path(__file__).parent / "stan_posterior.json").read_text())
 
@@ -218,3 +220,62 @@ def test_simulation_based_calibration(sessions):
     p_values = [stats.kstest(column, "uniform").pvalue for column in np.transpose(ranks)]
     print(sessions, "p of uniform ranks", np.round(p_values, 3))
     assert min(p_values) > 0.01 / len(p_values)
+
+
+def test_in_an_interaction_a_factor_is_compared_at_the_mean_of_the_number():
+    ages, treated = np.repeat(np.linspace(60, 80, 30), 2), np.arange(60) % 2
+    rates = expit(-1.5 + treated * (1 + 0.08 * (ages - 70)))
+    table = pb.simulate("q-learning", "reversal", {"learning_rate": rates}, subjects=60, trials=300)
+    subjects = pd.DataFrame({"subject": np.arange(1, 61), "age": ages, "drug": np.array(["no", "yes"])[treated]})
+    fit = pb.fit("q-learning", table, method="em", effect="learning_rate ~ drug * age", covariates=subjects)
+    slope = stats.logistic.pdf(-0.5) * 0.08
+    truths = {"drug[yes vs no]": (1, expit(-0.5) - expit(-1.5)), "age": (0, 0), "drug[yes vs no]:age": (0.08, slope)}
+    for term, (linked, own) in truths.items():
+        for other_scale, truth in {"own": linked, "logit": own}.items():
+            row = row_of(fit, "learning_rate", term, other_scale)
+            assert row["estimate"] == pytest.approx(truth, abs=0.75 * (row["upper"] - row["lower"]))
+    assert row_of(fit, "learning_rate", "drug[yes vs no]", "own")["estimate"] == pytest.approx(1, abs=0.2)
+
+
+def test_effects_of_two_factors_in_own_units_are_differences_between_cells():
+    cells = {("a", "x"): -2.0, ("b", "x"): -1.0, ("c", "x"): 0.5, ("a", "y"): 0.0, ("b", "y"): 2.0, ("c", "y"): 1.0}
+    subjects = pd.DataFrame([*cells, ("a", "x")], columns=["drug", "sex"])
+    table = pb.simulate("q-learning", "reversal", subjects=7, trials=5)
+    likelihood = Likelihood.of("q-learning", pb.read(table, covariates=subjects.assign(subject=range(1, 8))), "subject")
+    hierarchy = Hierarchy.of(likelihood, ["learning_rate ~ drug * sex"])
+    exact = np.linalg.lstsq(hierarchy.arrays.predictors[:, 0], [*cells.values(), -2.0])[0]
+    rows = groups._terms(Posterior(likelihood), hierarchy, "subject", np.stack([exact, exact]), np.ones((2, 1)))
+    own = {term: value for name, term, scale, value in rows if (name, scale) == ("learning_rate", "own")}
+    assert own["drug[c vs a]"] == pytest.approx(expit(0.5) - expit(-2))
+    assert own["drug[b vs a]:sex[y vs x]"] == pytest.approx(expit(2) - expit(0) - (expit(-1) - expit(-2)))
+
+
+@pytest.mark.parametrize(
+    "term", ["age.years", "scale(age)", "np.log(`body weight`)", "`body weight`", "I(age ** 2)", "class", "d"]
+)
+def test_covariates_are_found_under_any_name_and_inside_any_function(term):
+    table = study(0, subjects=8, trials=5)
+    table = table.assign(**dict.fromkeys(["age.years", "age", "body weight", "class", "d"], table["subject"] + 20))
+    hierarchy = Hierarchy.of(Likelihood.of("q-learning", pb.read(table), "subject"), [f"learning_rate ~ drug * {term}"])
+    assert len(hierarchy.effects) == 3
+    assert np.corrcoef(hierarchy.arrays.predictors[:, 0, 2], np.arange(8))[0, 1] > 0.99
+
+
+def test_a_group_fit_says_where_the_data_have_no_bearing_on_a_unit():
+    table = study(0, subjects=4, trials=60)
+    fit = pb.fit("q-learning", table.assign(reward=table["reward"] * (table["subject"] > 0)), method="em")
+    assert fit.parameters["status"].tolist() == ["not identified: learning_rate, inverse_temperature", *["ok"] * 3]
+
+
+def test_the_spelling_of_a_level_does_not_make_an_effect_one_between_sessions():
+    table = study(0, subjects=4, sessions=2, trials=20)
+    table["drug"] = table["drug"].where(table["session"] == 0, table["drug"].str.upper() + " ")
+    assert pb.fit("q-learning", table, method="em", effect="learning_rate ~ drug").options["by"] == "subject"
+
+
+@pytest.mark.parametrize(("term", "message"), [("dose", "empty for subject 0"), ("log(subject)", "infinite")])
+def test_a_covariate_without_a_value_is_refused_for_that_reason(term, message):
+    table = study(0, subjects=4, trials=20)
+    table["dose"] = table["subject"].where(table["trial"] == 1)
+    with pytest.raises(pb.PuzzleboxError, match=message):
+        pb.fit("q-learning", table, method="em", effect=f"learning_rate ~ {term}")

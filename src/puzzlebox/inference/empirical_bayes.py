@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from puzzlebox.core.record import Floats
-from puzzlebox.inference.estimation import Estimates
+from puzzlebox.inference.estimation import Estimates, without_influence
 from puzzlebox.inference.gaussian import Solution, StandIns, times
 from puzzlebox.inference.hierarchy import Arrays
 from puzzlebox.inference.intervals import Z_95, covariances
@@ -35,7 +35,6 @@ class EmpiricalBayes:
         values, lower, upper = (
             posterior.to_values(points + z * np.sqrt(self.solution.variances)) for z in (0, -Z_95, Z_95)
         )
-        nowhere = np.zeros(points.shape, bool)
         return Estimates(
             posterior.likelihood(values)[:, 0],
             posterior.log_prior(points, units)[:, 0],
@@ -43,8 +42,8 @@ class EmpiricalBayes:
             values,
             lower,
             upper,
-            nowhere,
-            nowhere,
+            np.zeros(points.shape, bool),
+            without_influence(posterior.likelihood, values, lower, upper),
         )
 
     def group(self, seed: int) -> tuple[Floats, Floats, float]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,11 @@ import pandas as pd
 
 from puzzlebox.core.parameter import from_link
 from puzzlebox.core.record import Floats
+from puzzlebox.core.space import Entry
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.empirical_bayes import EmpiricalBayes, empirical_bayes, importance_sample, log_normal
-from puzzlebox.inference.estimation import Estimates
-from puzzlebox.inference.hierarchy import Hierarchy
+from puzzlebox.inference.estimation import Estimates, without_influence
+from puzzlebox.inference.hierarchy import Effect, Hierarchy
 from puzzlebox.inference.landscape import Posterior
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.unit_table import parameter_table
@@ -81,14 +84,26 @@ def _terms(
             yield entry.name, "sd between sessions", link, spread[..., 0]
         reference = linked[..., 0] + sum(linked[..., effect.term] * effect.at_reference for effect in effects)
         for effect in effects:
-            change = linked[..., effect.term] / effect.unit
-            # A level is compared with the reference, and a number by its slope at the mean.
-            step = 1.0 if effect.is_level else 1e-4 * effect.unit
-            ends = [from_link(reference + shift * change, entry.low, entry.high) for shift in (step, 0)]
-            yield entry.name, effect.name, link, change
-            yield entry.name, effect.name, "own", (ends[0] - ends[1]) / step
+            yield entry.name, effect.name, link, linked[..., effect.term] / effect.unit
+            yield entry.name, effect.name, "own", _in_own_units(effect, effects, entry, reference, linked)
             if effect.varying_term:
                 yield entry.name, f"sd of {effect.name}", link, spread[..., 1 + effect.varying_term] / effect.unit
+
+
+def _in_own_units(effect: Effect, effects: list[Effect], entry: Entry, reference: Floats, linked: Floats) -> Floats:
+    """A level's difference from the reference, a number's slope, or an interaction's difference of those."""
+    alone = {each.name: each for each in effects}
+    kinds = {part: alone.get(part, effect) for part in sorted(effect.parts)}
+    steps = {part: 1.0 if kind.is_level else 1e-4 * kind.unit for part, kind in kinds.items()}
+    difference = np.zeros_like(reference)
+    for moved in (set(parts) for count in range(len(steps) + 1) for parts in combinations(steps, count)):
+        shifts = (
+            linked[..., each.term] / each.unit * prod(steps[part] for part in each.parts)
+            for each in effects
+            if each.parts <= moved
+        )
+        difference += (-1) ** (len(steps) - len(moved)) * from_link(reference + sum(shifts), entry.low, entry.high)
+    return difference / prod(steps.values())
 
 
 def _summarised(parameter: str, term: str, scale: str, draws: Floats) -> dict[str, Any]:
@@ -116,13 +131,11 @@ def _sampled(
     points = np.quantile(run.draws["points"], _QUANTILES, axis=(0, 1))
     values, lower, upper = posterior.to_values(points)
     means, spreads = (np.median(draws, axis=0) for draws in _unit_priors(hierarchy, run.draws))
-    poor = ~((run.r_hat["points"] < WORST_R_HAT) & (run.ess["points"] > LEAST_ESS))
-    log_prior, nowhere = (
-        log_normal(points[0] * posterior.unit, means * posterior.unit, spreads * posterior.unit),
-        poor & False,
-    )
+    poor: Any = ~((run.r_hat["points"] < WORST_R_HAT) & (run.ess["points"] > LEAST_ESS))
+    log_prior = log_normal(points[0] * posterior.unit, means * posterior.unit, spreads * posterior.unit)
+    flat = without_influence(likelihood, values, lower, upper)
     estimates = Estimates(
-        likelihood(values)[:, 0], log_prior, ~poor.any(axis=1), values, lower, upper, nowhere, nowhere
+        likelihood(values)[:, 0], log_prior, ~poor.any(axis=1), values, lower, upper, np.zeros_like(flat), flat
     )
     table = parameter_table(likelihood, by, estimates, unconverged=poor)
     table = table.assign(ess_bulk=run.ess["points"].min(axis=1), r_hat=run.r_hat["points"].max(axis=1))

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Integers, Record
+from puzzlebox.core.record import Floats, Integers, Record
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.inference.landscape import Posterior
 from puzzlebox.inference.likelihood import Likelihood
@@ -24,6 +24,8 @@ from puzzlebox.inference.units import By, unit_starts
 
 # Of the prior on a group's mean, the share that spreads and effects get as their own prior's scale.
 _SCALE_OF_DIFFERENCES = 2 / 3
+# In a Python expression: quoted text, a name in backticks, or a name that is not a function, attribute or keyword.
+_TOKENS = r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])(?!(?:np|contr|True|False)\b)([^\W\d]\w*)\b(?!\(|=[^=])"""
 
 
 class Arrays(NamedTuple):
@@ -45,9 +47,14 @@ class Effect:
     term: int
     name: str
     unit: float  # the change in the column, as the user has it, that a coefficient stands for
-    at_reference: float  # the centred column at the reference level; 0 for a number
+    at_reference: float  # the centred column with factors at their reference and numbers at their mean
     is_level: bool
     varying_term: int  # where subjects differ in it, or else 0
+
+    @property
+    def parts(self) -> frozenset[str]:
+        """What the column is the product of: itself, unless it is an interaction."""
+        return frozenset(re.split(r":(?![^\[]*\])", self.name))
 
 
 @dataclass(frozen=True)
@@ -74,11 +81,12 @@ class Hierarchy:
         first_rows = units.starts[units.first[:-1]]
         subject = np.searchsorted(record.subject_starts, first_rows, side="right") - 1
         nested = 0 < subject[-1] < len(subject) - 1
-        designs = _designs(likelihood, formulas, first_rows)
+        weights = 1 / np.bincount(subject)[subject]
+        designs = _designs(likelihood, formulas, first_rows, weights)
         size, terms = len(posterior.entries), 1 + max((design.shape[1] for design in designs.values()), default=0)
         predictors, varying = np.zeros((2, len(units), size, terms))
         predictors[:, :, 0] = varying[:, :, 0] = 1
-        effects, weights = [], 1 / np.bincount(subject)[subject]
+        effects = []
         for parameter, design in designs.items():
             slopes = 0
             for term, (name, column) in enumerate(design.items(), 1):
@@ -88,8 +96,7 @@ class Hierarchy:
                 if within := nested and bool((np.diff(values)[np.diff(subject) == 0] != 0).any()):
                     slopes += 1
                     varying[:, parameter, slopes] = predictors[:, parameter, term]
-                reference = -mean if is_level else 0.0
-                effects.append(Effect(parameter, term, name, unit, reference, is_level, slopes if within else 0))
+                effects.append(Effect(parameter, term, name, unit, -mean / unit, is_level, slopes if within else 0))
         spread = posterior.spread / posterior.unit
         means, spreads = np.zeros((size, terms)), np.outer(spread * _SCALE_OF_DIFFERENCES, np.ones(terms))
         means[:, 0], spreads[:, 0] = posterior.centres[0] / posterior.unit, spread
@@ -102,6 +109,12 @@ def unit_for_effects(record: Record, by: By, formulas: Sequence[str]) -> By:
     """`by`, or sessions where an effect compares a subject's sessions."""
     names = [name for formula in formulas for name in _variables(_sides(formula)[1], record.table)]
     for name in names:
+        if (empty := record.table[name].isna()).any():
+            row = record.table.iloc[empty.argmax()]
+            raise PuzzleboxError(
+                f"{name} is empty for subject {row['subject']}, on rows of session {row['session']}. "
+                "Fill it in, or leave the subject out with --where."
+            )
         if _varies(record.table[name], record.session_starts):
             raise PuzzleboxError(
                 f"{name} changes within a session, but parameters can differ only between sessions. "
@@ -113,7 +126,9 @@ def unit_for_effects(record: Record, by: By, formulas: Sequence[str]) -> By:
 
 
 def _varies(column: pd.Series, starts: Integers) -> bool:
-    return not np.isin(np.flatnonzero(np.diff(pd.factorize(column)[0])) + 1, starts).all()
+    codes, labels = pd.factorize(column)
+    levels = pd.factorize(labels.astype(str).str.strip().str.casefold())[0][codes]
+    return not np.isin(np.flatnonzero(np.diff(levels)) + 1, starts).all()
 
 
 def _sides(formula: str) -> tuple[list[str], str]:
@@ -130,21 +145,27 @@ def _variables(predictors: str, table: pd.DataFrame) -> list[str]:
     if "|" in predictors:
         raise PuzzleboxError(f"Leave the random effects out of {predictors!r}: subjects always get their own.")
     try:
-        names = sorted({str(variable).partition(".")[0] for variable in Formula(predictors).required_variables})
+        factors = [factor for term in Formula(predictors) for factor in term.factors]
     except (FormulaicError, SyntaxError) as error:
         raise PuzzleboxError(f"Cannot read the formula {predictors!r}: {str(error).splitlines()[0]}") from None
+    # formulaic's own list cuts `age.years` short, and misses what is inside `scale(age)`.
+    spelt = (f"`{factor.expr}`" if factor.eval_method.value == "lookup" else factor.expr for factor in factors)
+    tokens = (token for text in spelt for token in re.findall(_TOKENS, text))
+    names = sorted({quoted or bare for quoted, bare in tokens} - {""})
     for name in names:
         if name not in table:
             raise unknown_name("covariate", name, map(str, table.columns))
     return names
 
 
-def _designs(likelihood: Likelihood, formulas: Sequence[str], first_rows: Integers) -> dict[int, pd.DataFrame]:
+def _designs(
+    likelihood: Likelihood, formulas: Sequence[str], first_rows: Integers, weights: Floats
+) -> dict[int, pd.DataFrame]:
     """For each free parameter that has a formula, its columns."""
     space, designs = likelihood.space, {}
     for formula in formulas:
         names, predictors = _sides(formula)
-        design = _design(predictors, likelihood.record.table.iloc[first_rows])
+        design = _design(predictors, likelihood.record.table.iloc[first_rows], weights)
         for position in (position for name in names for position in space.positions(name)):
             entry = space.entries[position]
             if not entry.free:
@@ -155,33 +176,50 @@ def _designs(likelihood: Likelihood, formulas: Sequence[str], first_rows: Intege
     return designs
 
 
-def _design(predictors: str, rows: pd.DataFrame) -> pd.DataFrame:
+def _design(predictors: str, rows: pd.DataFrame, weights: Floats) -> pd.DataFrame:
     from formulaic import model_matrix
     from formulaic.errors import FormulaicError
 
     covariates = pd.DataFrame(index=range(len(rows)))
     for name in _variables(predictors, rows):
         values = rows[name].astype(object).reset_index(drop=True)
-        if values.isna().any():
-            raise PuzzleboxError(f"{name} is empty for subject {rows['subject'].iloc[values.isna().argmax()]}.")
         numbers = pd.to_numeric(values, errors="coerce").astype(float)
         if numbers.notna().all():
             covariates[name] = numbers.astype(int) if (numbers % 1 == 0).all() else numbers
         else:
             covariates[name] = _levels(name, values.astype(str), numbers.notna())
     try:
-        matrix = model_matrix(predictors, covariates, context={}, na_action="raise")
+        with np.errstate(all="ignore"):
+            matrix = model_matrix(predictors, covariates, context={}, na_action="raise")
     except (FormulaicError, ValueError) as error:
         raise PuzzleboxError(f"Cannot use the formula {predictors!r}: {str(error).splitlines()[0]}") from None
     if "Intercept" not in matrix:
         raise PuzzleboxError(f"The group's mean is always estimated: take the 0 or -1 out of {predictors!r}.")
-    design = pd.DataFrame(matrix).drop(columns="Intercept")
+    if (infinite := np.isinf(matrix.to_numpy(float)).any(axis=1)).any():
+        raise PuzzleboxError(f"{predictors!r} is infinite for subject {rows['subject'].iloc[infinite.argmax()]}.")
+    design = _with_numbers_centred(matrix, covariates, weights).drop(columns="Intercept")
     standard = (design - design.mean()) / design.std().replace(0, 1)
     if constant := [name for name in covariates if covariates[name].nunique() == 1]:
         raise PuzzleboxError(f"{constant[0]} is the same for everyone, so it has no effect to estimate.")
     if not np.isfinite(standard).all(axis=None) or np.linalg.matrix_rank(standard) < design.shape[1]:
         raise PuzzleboxError(f"These data cannot tell the terms of {predictors!r} apart: one follows from the others.")
     return design.rename(columns=lambda name: _with_references(name, list(design), covariates))
+
+
+def _with_numbers_centred(matrix: Any, covariates: pd.DataFrame, weights: Floats) -> pd.DataFrame:
+    """The matrix again, so that in `drug * age` the effect of the drug is that at the mean age, and not at birth."""
+    from formulaic import Formula, model_matrix
+    from formulaic.parser.types import Factor, Term
+
+    terms, centred, stand_ins = matrix.model_spec.formula, covariates.copy(), {}
+    for factor in {factor for term in terms if term.degree > 1 for factor in term.factors}:
+        if matrix.model_spec.encoder_state[factor.expr][0].value == "numerical":
+            values = model_matrix(Formula([Term([factor])]), covariates, context={}).to_numpy(float)
+            if values.shape[1] == 1 and not np.isin(values, (0, 1)).all():
+                stand_ins[factor] = Factor(f"centred {factor.expr}", eval_method="lookup")
+                centred[stand_ins[factor].expr] = values[:, 0] - np.average(values[:, 0], weights=weights)
+    formula = Formula([Term([stand_ins.get(factor, factor) for factor in term.factors]) for term in terms])
+    return pd.DataFrame(model_matrix(formula, centred, context={}).to_numpy(float), columns=matrix.columns)
 
 
 def _levels(name: str, labels: pd.Series, is_number: pd.Series) -> pd.Categorical:
