@@ -97,3 +97,8 @@ def test_a_killed_command_resumes_on_a_cluster_with_a_users_own_model(client, tm
     expected = pb.recover(model, task="reversal", repeats=24).estimates
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out/recovered.csv"), expected, check_dtype=False)
     assert not pieces.exists()
+
+
+def test_a_typical_value_on_a_bound_is_refused_and_not_replaced():
+    with pytest.raises(pb.PuzzleboxError, match="learning_rate = 1, an end of its range"):
+        pb.recover("q-learning", task="reversal", set={"learning_rate": 1})

@@ -57,6 +57,12 @@ class PlannedStudy:
             values = {entry.name: value for entry, value in zip(space.entries, typical, strict=True) if entry.applies}
             space = space.changed(fix={name: value for name, value in values.items() if name not in space.names})
             centres = space.to_link(typical[list(space.free_positions)])
+            for entry, centre in zip(space.free, centres, strict=True):
+                if not np.isfinite(centre) and own.keys() & {entry.name, entry.declared_as}:
+                    raise PuzzleboxError(
+                        f"Subjects cannot vary around {entry.name} = {values[entry.name]:g}, an end of its range. "
+                        "Set a value inside it."
+                    )
             centres = np.where(np.isfinite(centres), centres, [entry.centre for entry in space.free])
             studies.append(cls(agent, world, space, centres, subjects, trials))
         return studies
