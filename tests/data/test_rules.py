@@ -263,3 +263,9 @@ def test_summary_says_what_was_read():
     summary = repr(read(table(subject=[1, 1, 2], choice=["a", None, "b"], reward=[-1, 0, 2.5])))
     for fact in ("2 subjects", "3 trials", "a (1), b (1)", "Misses: 1", "from -1 to 2.5", "each session"):
         assert fact in summary
+
+
+def test_a_narrow_table_of_covariates_may_have_decimal_commas(tmp_path):
+    (path := tmp_path / "subjects.csv").write_text("subject;dose\n1;0,5\n2;10,25\n")
+    table = pd.DataFrame({"subject": [1, 1, 2, 2], "choice": list("abab"), "reward": [0, 1, 1, 0]})
+    assert read(table, covariates=path).table["dose"].tolist() == [0.5, 0.5, 10.25, 10.25]

@@ -45,6 +45,8 @@ def read_delimited(path: Path, content: bytes, known: Collection[str]) -> pd.Dat
 
 def _words(line: str) -> list[str]:
     """A rough split, enough to tell the header from titles and comments."""
+    if re.search(r"[\t;]", line):
+        line = re.sub(r"(?<=\d),(?=\d)", ".", line)  # a decimal comma parts no cells
     if re.search(r"[\t;,|]", line):
         return re.split(r"[\t;,|]", line.replace('"', ""))
     return [] if line.startswith("#") else line.split()
