@@ -193,3 +193,10 @@ def test_an_ordinary_mode_is_not_at_a_generous_bound(table):
 def test_a_range_or_prior_for_a_fixed_parameter_is_refused(table, given):
     with pytest.raises(pb.PuzzleboxError, match="--free initial_value"):
         pb.fit("q-learning", table, method="map", **given)
+
+
+def test_a_decimal_comma_or_a_bare_number_as_prior_is_explained(table):
+    with pytest.raises(pb.PuzzleboxError, match="needs one number"):
+        pb.fit("q-learning", table, fix={"inverse_temperature": (2, 5)})
+    with pytest.raises(pb.PuzzleboxError, match="Cannot read the prior"):
+        pb.fit("q-learning", table, method="map", prior={"learning_rate": 2})

@@ -102,3 +102,15 @@ def test_a_killed_command_resumes_on_a_cluster_with_a_users_own_model(client, tm
 def test_a_typical_value_on_a_bound_is_refused_and_not_replaced():
     with pytest.raises(pb.PuzzleboxError, match="learning_rate = 1, an end of its range"):
         pb.recover("q-learning", task="reversal", set={"learning_rate": 1})
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"set": {"learning_rate": (0.1, 0.5)}}, "one number"),
+        ({"effect": {"learning_rate": "big"}}, "must be a number"),
+    ],
+)
+def test_a_planned_study_takes_single_numbers(given, message):
+    with pytest.raises(pb.PuzzleboxError, match=message):
+        pb.recover("q-learning", task="reversal", subjects=2, **given)

@@ -119,7 +119,7 @@ class Space:
         for name, value in (fix or {}).items():
             for position in self.positions(name):
                 entry = entries[position]
-                entries[position] = replace(entry, free=False, value=float(_checked(entry, value)))
+                entries[position] = replace(entry, free=False, value=_one_number(entry, value))
         for name in (*(bounds or ()), *(prior or ())):
             if name not in (fix or ()) and not any(entries[position].free for position in self.positions(name)):
                 raise PuzzleboxError(f"{name} is fixed, so a range or a prior would do nothing. Add --free {name}.")
@@ -166,7 +166,7 @@ PRIORS = {
 def parse_prior(text: str) -> tuple[str, float, float]:
     """The family and the two numbers of a prior such as `beta(1.1, 1.1)`."""
     number = r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*"
-    if not (match := re.fullmatch(rf"\s*([\w-]+)\({number},{number}\)\s*", text.lower())):
+    if not (match := re.fullmatch(rf"\s*([\w-]+)\({number},{number}\)\s*", str(text).lower())):
         raise PuzzleboxError(f"Cannot read the prior {text!r}. Write it like beta(1.1, 1.1) or gamma(1.2, 5).")
     family, first, second = match[1], float(match[2]), float(match[3])
     if family not in PRIORS:
@@ -179,7 +179,7 @@ def parse_prior(text: str) -> tuple[str, float, float]:
 def _with_prior(entry: Entry, text: str) -> Entry:
     family, first, second = parse_prior(text)
     if family == "link-normal" or (family == "normal" and entry.link == "identity"):
-        centre = _centre(float(_checked(entry, first)), entry.low, entry.high, entry.unit)
+        centre = _centre(_one_number(entry, first), entry.low, entry.high, entry.unit)
         return replace(entry, centre=centre, spread=second)
     if (family != "normal" and entry.low < 0) or (family == "beta" and entry.high > 1):
         raise PuzzleboxError(f"The prior {text} does not cover {entry.name}'s range, {entry.low:g} to {entry.high:g}.")
@@ -198,6 +198,12 @@ def _centre(typical: float, low: float, high: float, unit: float) -> float:
     """The link of a typical value, moved inside if it lies on a bound, as a discount of 1 does."""
     margin = 0.1 * (high - low if isfinite(high - low) else unit)
     return float(to_link(low + margin if typical <= low else high - margin if typical >= high else typical, low, high))
+
+
+def _one_number(entry: Entry, value: Any) -> float:
+    if np.ndim(value):
+        raise PuzzleboxError(f"{entry.name} needs one number, such as 0.5, not {value!r}.")
+    return float(_checked(entry, value))
 
 
 def _checked(entry: Entry, value: Any) -> Floats:

@@ -105,6 +105,8 @@ def compare(
     """
     if method not in get_args(Method):
         raise unknown_name("method", method, get_args(Method))
+    if seed < 0:
+        raise PuzzleboxError(f"The seed cannot be negative, but is {seed}.")
     observed = read(data, **read_options)
     free = [free] if isinstance(free, str) else free
     likelihoods = _likelihoods(

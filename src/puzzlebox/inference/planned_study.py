@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import isfinite
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -53,6 +55,7 @@ class PlannedStudy:
         studies = []
         for agent, space in spaces.items():
             own = {name: value for name, value in given.items() if space.knows(name)}
+            space.changed(fix=own)  # refuses anything but one typical value of each
             typical = prepare(agent, world, own, subjects, trials, 1, seed)[3][0]
             values = {entry.name: value for entry, value in zip(space.entries, typical, strict=True) if entry.applies}
             space = space.changed(fix={name: value for name, value in values.items() if name not in space.names})
@@ -97,9 +100,13 @@ def detection_rates(
 ) -> pd.DataFrame:
     """For each effect, the share of simulated studies whose 95% interval, by empirical Bayes, leaves out 0."""
     names, sessions = study.space.names, 2 if within else 1
-    for name in effect:
+    for name, size in effect.items():
         if name not in names:
             raise unknown_name("free parameter", name, names)
+        if not (isinstance(size, Real) and isfinite(size)):
+            raise PuzzleboxError(
+                f"The effect on {name} must be a number, a difference on the link scale, not {size!r}."
+            )
     if study.subjects < 4:
         raise PuzzleboxError("A study of an effect needs at least 4 subjects.")
     shift, treated = np.array([float(effect.get(name, 0)) for name in names]), np.arange(study.subjects * sessions) % 2

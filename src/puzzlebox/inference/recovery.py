@@ -101,8 +101,8 @@ def recover(
     observed = read(data, **read_options) if data is not None else fits[0].data if fits else None
     if method not in ("mle", "map"):
         raise unknown_name("method of recovery", method, ("mle", "map"))
-    if not given or min(repeats, studies) < 1:
-        raise PuzzleboxError("Recovery needs at least one model, one repeat and one study.")
+    if not given or min(repeats, studies) < 1 or seed < 0:
+        raise PuzzleboxError("Recovery needs at least one model, one repeat and one study, and no negative seed.")
     by: By = fits[0].options["by"] if fits else "subject"
     power = None
     with spreading(client, checkpoint):
