@@ -200,3 +200,8 @@ def test_a_decimal_comma_or_a_bare_number_as_prior_is_explained(table):
         pb.fit("q-learning", table, fix={"inverse_temperature": (2, 5)})
     with pytest.raises(pb.PuzzleboxError, match="Cannot read the prior"):
         pb.fit("q-learning", table, method="map", prior={"learning_rate": 2})
+
+
+def test_a_trial_with_one_option_on_offer_is_no_choice():
+    table = pd.DataFrame({"choice": list("abab"), "reward": [1, 0, 0, 1], "available": ["a", "a|b", "a|b", "b"]})
+    assert pb.fit("random", table).parameters["n_choices"].tolist() == [2]

@@ -147,13 +147,14 @@ class Model(Agent):
             columns |= {f"next_{n}": np.roll(columns[n], -1, axis=0) for n in ("state", "available") if n in columns}
             columns |= {"done": data.ends_episode, "first": np.roll(data.ends_episode, 1)}
         rewards, endless = Rewards.of(reward[data.teaches]), data.ends_episode.sum() == len(data.memory_starts) - 1
+        is_choice = True if data.available is None else data.available.sum(axis=1) > 1
         return Record(
             data.table,
             columns | further_columns(data.table, cls.columns, data.teaches),
             Layout(data.options, data.states, multistep, data.forgone is not None),
             # A step's mean reward is no guide to what an episode brings, so values then start at 0.
             replace(rewards, neutral=0.0, endless=bool(endless)) if multistep else rewards,
-            np.where(data.scored, data.choice, -1),
+            np.where(data.scored & is_choice, data.choice, -1),
             data.subject_starts,
             data.session_starts,
             data.memory_starts,

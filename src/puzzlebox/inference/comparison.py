@@ -107,6 +107,8 @@ def compare(
         raise unknown_name("method", method, get_args(Method))
     if seed < 0:
         raise PuzzleboxError(f"The seed cannot be negative, but is {seed}.")
+    if by == "all" and method in ("em", "bayes"):
+        raise PuzzleboxError(f"{method} compares groups of units, so it cannot go with --by all.")
     observed = read(data, **read_options)
     free = [free] if isinstance(free, str) else free
     likelihoods = _likelihoods(

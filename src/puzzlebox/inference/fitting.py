@@ -45,7 +45,7 @@ def fit(
         by: What shares one set of parameters: a `subject`, a `session`, or `all`.
         fix: Values at which to hold parameters.
         free: Parameters to estimate that the model fixes by default.
-        bounds: Narrower ranges, as in `{"inverse_temperature": (0, 20)}`.
+        bounds: Other ranges, as in `{"inverse_temperature": (0, 20)}`.
         prior: Other priors, as in `{"learning_rate": "beta(1.1, 1.1)"}`.
         effect: Formulas such as `"learning_rate ~ drug + age"`, for `em` and `bayes`.
         chains: For `bayes`, the number of chains.

@@ -23,7 +23,10 @@ def _mixed_with_uniform(probability: Array, share: Array, available: Array) -> A
 
 
 class Bias(Model, part="bias"):
-    """A constant pull towards each option, against the first."""
+    """A constant pull towards each option, against the first.
+
+    log odds(option) += bias(option)
+    """
 
     bias = pull("the pull towards this option", labels=lambda model: model.layout.options[1:])
 
@@ -32,7 +35,10 @@ class Bias(Model, part="bias"):
 
 
 class Perseveration(Model, part="perseveration"):
-    """A bonus for the last choice: in episodes of several steps, the last choice in the same state."""
+    """A bonus for the last choice: in episodes of several steps, the last choice in the same state.
+
+    log odds(last choice) += perseveration
+    """
 
     perseveration = pull("the pull towards the last choice; negative for alternation")
 
@@ -74,7 +80,10 @@ class ChoiceKernel(Model, part="choice-kernel"):
 
 
 class EpsilonGreedy(ValueLearner, part="epsilon-greedy"):
-    """In place of the softmax: the best option, or with probability `epsilon` any. Ties are split evenly."""
+    """In place of the softmax: the best option, or with probability `epsilon` any. Ties are split evenly.
+
+    P = (1 - epsilon) * [is the best] + epsilon / the number of options on offer
+    """
 
     order = 8
     smooth = False
@@ -87,7 +96,10 @@ class EpsilonGreedy(ValueLearner, part="epsilon-greedy"):
 
 
 class Lapse(Model, part="lapse"):
-    """With probability `lapse`, it chooses uniformly."""
+    """With probability `lapse`, it chooses uniformly.
+
+    P = (1 - lapse) * P + lapse / the number of options on offer
+    """
 
     order = 9
 

@@ -9,7 +9,10 @@ from puzzlebox.models.values import ErrorDriven, ValueLearner
 
 
 class Asymmetry(ErrorDriven, part="asymmetry"):
-    """Negative prediction errors have a learning rate of their own."""
+    """Negative prediction errors have a learning rate of their own.
+
+    learning rate = learning_rate_negative if error < 0, else learning_rate
+    """
 
     learning_rate_negative = rate("the learning rate for negative errors")
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from puzzlebox.errors import unknown_name
 from puzzlebox.progress import track
+from puzzlebox.report.drawing import plain_numbers
 from puzzlebox.report.style import styled
 
 
@@ -52,4 +53,6 @@ def reproduce(*which: str | Sequence[str], seed: int = 0) -> Reproduction:
         with styled():
             figures[name] = Figure()
             rows += [{"name": name, **asdict(check), "holds": check.holds} for check in module.run(seed, figures[name])]
+            for axes in figures[name].axes:
+                plain_numbers(axes)
     return Reproduction(pd.DataFrame(rows), claims, sources, figures)

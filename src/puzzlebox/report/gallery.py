@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
-from puzzlebox.report.drawing import plain_numbers
 from puzzlebox.report.page import Block, Picture, Section, Table, Text, capitalised, counted, number, render
 
 _RELATIONS = {"near": "within {1} of {0}", "above": "above {0}, by over {1}", "below": "below {0}, by over {1}"}
@@ -20,8 +19,6 @@ def gallery(
     for name, claim in claims.items():
         headline, *details = (re.sub(r"\s+", " ", part.replace("`", "")) for part in claim.split("\n\n"))
         rows = table[table["name"] == name]
-        for ax in figures[name].axes:
-            plain_numbers(ax)
         cells = {
             "Check": rows["quantity"].map(capitalised),
             "Observed": rows["observed"].map(number),
