@@ -1,4 +1,4 @@
-"""One likelihood and gradient on one core, beside Numba loops with hand-derived gradients, for three kinds of rule."""
+"""One likelihood and gradient on one core, beside Numba loops with hand-derived gradients, for four kinds of rule."""
 
 import os
 
@@ -51,6 +51,31 @@ def transition_rate_loss(x, location, duration, reward, leaves):
     return loss, gradient
 
 
+@numba.njit
+def two_step_loss(x, state, choice, reward):
+    rate, beta, decay = x
+    value, by_rate, by_decay, gradient, loss = np.zeros((3, 2)), np.zeros((3, 2)), np.zeros((3, 2)), np.zeros(3), 0.0
+    for t in range(len(choice)):
+        s, a = state[t], choice[t]
+        gap = value[s, a] - value[s, 1 - a]
+        odds = np.exp(-abs(beta * gap))
+        loss += max(-beta * gap, 0.0) + np.log1p(odds)
+        other = (odds if gap > 0 else 1.0) / (1 + odds)
+        gradient[0] -= other * beta * (by_rate[s, a] - by_rate[s, 1 - a])
+        gradient[1] -= other * gap
+        gradient[2] -= other * beta * (by_decay[s, a] - by_decay[s, 1 - a])
+        if t % 2:
+            first = (state[t - 1], choice[t - 1])
+            last_error = reward[t] - value[s, a]
+            error = value[s, a] - value[first] + decay * last_error
+            by_rate[first] += error + rate * ((1 - decay) * by_rate[s, a] - by_rate[first])
+            by_decay[first] += rate * (last_error - by_decay[first])
+            value[first] += rate * error
+            by_rate[s, a] += last_error - rate * by_rate[s, a]
+            value[s, a] += rate * last_error
+    return loss, gradient
+
+
 def compare(name, data, loss, values, columns):
     likelihood = Likelihood.of(name, pb.read(data), "subject")
     starts, rows = likelihood.record.subject_starts, len(columns[0])
@@ -72,6 +97,9 @@ def main():
     stays = events.segments
     columns = (stays["location"], stays["duration"], stays["reward"], stays["destination"] >= 0)
     compare("transition-rate", events, transition_rate_loss, [0.4, 0.1, 0.1], columns)
+    trials = pb.read(pb.simulate("hybrid", "two-step", subjects=256, trials=600))
+    columns = (trials.state, trials.choice, trials.reward)
+    compare("sarsa+eligibility-trace", trials, two_step_loss, [0.3, 4.0, 0.5], columns)
     del os.environ["PUZZLEBOX_THREADS"]
 
 

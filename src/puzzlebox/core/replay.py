@@ -23,7 +23,7 @@ from puzzlebox.errors import PuzzleboxError
 
 Columns = dict[str, Array]
 
-_BATCHES_PER_CALL = 32
+_BATCHES_PER_CALL = 96
 _STEPS_WORTH_A_THREAD = 400
 _STEPS_PER_RECORDING = 512
 # Forward differentiation costs a replay per parameter and reverse a tape, which pays beyond about this many.
@@ -149,7 +149,7 @@ def replay(
 def _calls(longest: Any, free: tuple[int, ...]) -> list[Integers]:
     """Consecutive batches for each call of the kernel, about equal in work and enough to occupy every core."""
     work = np.cumsum(longest + 1)
-    shares = min(2 * core_count(), 1 + work[-1] // _STEPS_WORTH_A_THREAD)
+    shares = min(core_count(), 1 + work[-1] // _STEPS_WORTH_A_THREAD)
     call = (work - (longest + 1) / 2) * shares // work[-1]
     if tape_for(free, 1):
         call += np.cumsum(np.diff([tape_for(free, length) for length in longest], prepend=0) != 0)

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from puzzlebox.core.backend import core_count
 from puzzlebox.core.record import Floats
 from puzzlebox.inference.intervals import Z_95, covariances, likelihood_intervals
 from puzzlebox.inference.landscape import Landscape, Posterior
@@ -15,8 +16,8 @@ from puzzlebox.inference.spreading import on_cluster, spread
 
 Columns = TypeVar("Columns", bound=tuple[NDArray[np.generic], ...])
 
-_ROWS_PER_PIECE = 1 << 18
-_UNITS_PER_PIECE = 500
+_ROWS_PER_PIECE = 1 << 20
+_UNITS_PER_PIECE = 2000
 
 
 class Estimates(NamedTuple):
@@ -97,7 +98,10 @@ def piece_by_piece(method: Callable[[Likelihood], Columns], likelihood: Likeliho
     """Apply a method to a few units at a time, which bounds memory, occupies the cores or a cluster, and can resume."""
     units = likelihood.units
     load = np.maximum(units.lengths / _ROWS_PER_PIECE, 1 / _UNITS_PER_PIECE).sum()
-    groups = np.array_split(np.arange(len(units)), min(len(units), int(np.ceil(load))))
+    count, cores = int(np.ceil(load)), core_count()
+    if count >= cores:
+        count += -count % cores  # whole pieces keep the cores busier than each piece's replays would
+    groups = np.array_split(np.arange(len(units)), min(len(units), count))
     pieces = [likelihood.but(units=units.take(group)) for group in groups]
     pieces = [piece.trimmed() for piece in pieces] if on_cluster() else pieces
     results = spread(

@@ -82,8 +82,8 @@ def _finished(
     client: Client, function: Callable[[Item], Arrays], items: Sequence[Item], waiting: list[int]
 ) -> Iterator[tuple[int, Arrays]]:
     if client is None:
-        # A few pieces would leave cores idle at the end, and each piece's own replays can use them all.
-        each = across_cores if len(waiting) >= 4 * core_count() else map
+        # A few odd pieces would leave cores idle at the end, and each piece's own replays can use them all.
+        each = across_cores if len(waiting) >= 4 * core_count() or len(waiting) % core_count() == 0 else map
         yield from zip(waiting, each(lambda index: _alone(function, items[index]), waiting), strict=True)
         return
     from distributed import as_completed
