@@ -3,6 +3,7 @@
 With arguments, only the cases whose labels hold one of them are run.
 """
 
+import multiprocessing
 import os
 import shlex
 import sys
@@ -14,7 +15,6 @@ import numpy as np
 from common import row, run_measured, study
 
 import puzzlebox as pb
-from puzzlebox.data import write_table
 
 EIGHT_OPTIONS = "bandit(probabilities=(0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8))"
 PIGEON_MAPPING = """
@@ -80,9 +80,18 @@ if real := os.environ.get("PUZZLEBOX_DATA"):
     ]
 
 
+def write_input(size):
+    from puzzlebox.data import write_table
+
+    write_table(INPUTS[size](), f"{size}.csv")
+
+
 @cache
 def file_of(size):
-    write_table(INPUTS[size](), f"{size}.csv")
+    """Made in another process, because a child's peak memory starts at its parent's."""
+    maker = multiprocessing.get_context("spawn").Process(target=write_input, args=(size,))
+    maker.start()
+    maker.join()
     return f"{size}.csv"
 
 
@@ -97,8 +106,8 @@ def main(*wanted):
                 words = shlex.split(line.format(file_of(size)) if "{}" in line else line)
                 command = (sys.executable, "-m", "puzzlebox", *words, "-o", f"out{number}", "--overwrite")
                 first = run_measured(*command, PUZZLEBOX_CACHE=f"cache{number}")
-                # Compiling is a small part of a long run.
-                warm = run_measured(*command, PUZZLEBOX_CACHE=f"cache{number}") if first[0] < 30 else None
+                # Compiling is a small part of a longer run.
+                warm = run_measured(*command, PUZZLEBOX_CACHE=f"cache{number}") if first[0] < 4 or size == "20x100" else None
                 row(f"{name}, {size}", f"{first[0]:.1f}", f"{warm[0]:.1f}" if warm else "", f"{first[2]:.0f}")
         os.chdir(home)
 
