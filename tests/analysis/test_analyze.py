@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import puzzlebox as pb
 from puzzlebox.analysis.candidates import candidates_for
 from puzzlebox.analysis.probing import part_of, standard_task
+from puzzlebox.analysis.ranking import Ranking
 from puzzlebox.cli import main
 
 
@@ -183,3 +185,15 @@ def test_the_mice_forget(real_data):
     forgets = pb.analyze(real_data / "mice-baited/trials.csv").comparison["model"].str.contains("forgetting")
     assert forgets.any()
     assert forgets.is_monotonic_decreasing
+
+
+def test_a_small_steady_lead_does_not_beat_a_simpler_model():
+    simple, larger = "q-learning", "q-learning+perseveration"
+    comparison = pb.compare([simple, larger], pb.simulate(simple, "reversal", subjects=6, trials=40))
+    table = comparison.table.sort_values("n_parameters", ascending=False)
+
+    def chosen(lead):
+        clusters = comparison.clusters.assign(**{larger: comparison.clusters[simple] + lead / 6})
+        return Ranking(replace(comparison, table=table, clusters=clusters), "random").chosen
+
+    assert [chosen(4), chosen(6)] == [simple, larger]

@@ -88,11 +88,11 @@ def _contest(ranking: Ranking) -> Iterator[str]:
     chosen, best = ranking.chosen, ranking.best
     other = chosen if chosen != best else ranking.rules[1]
     if chosen != best:
-        yield f"The top score is that of {best}, but its lead over {chosen}, {_lead(ranking, other)}, is not clear."
+        yield f"The top score is that of {best}, but its lead over {chosen}, {_lead(ranking, other)}, is not decisive."
     elif ignores_reward(chosen):
         yield f"The top score is that of {chosen} itself, ahead of {other} by {_lead(ranking, other)}."
     elif other in ranking.unbeaten:
-        yield f"It scores highest, but its lead over {other}, {_lead(ranking, other)}, is not clear."
+        yield f"It scores highest, but its lead over {other}, {_lead(ranking, other)}, is not decisive."
     else:
         yield f"It leads the next model, {other}, by {_lead(ranking, other)}."
     if ranking.outweighed:

@@ -11,7 +11,7 @@ from puzzlebox.analysis.candidates import ignores_reward
 from puzzlebox.inference.comparison import Comparison
 from puzzlebox.inference.results import Fit
 
-LEAST_LEAD = 2.0  # in log-likelihood: a smaller lead can be steady, yet come from the priors alone
+LEAST_LEAD = 5.0  # in log-likelihood: a smaller lead can be steady by chance, and is left to the evidence to judge
 DECISIVE = 5.0  # in log evidence: a Bayes factor of about 150
 
 
