@@ -107,7 +107,11 @@ def main(*wanted):
                 command = (sys.executable, "-m", "puzzlebox", *words, "-o", f"out{number}", "--overwrite")
                 first = run_measured(*command, PUZZLEBOX_CACHE=f"cache{number}")
                 # Compiling is a small part of a longer run.
-                warm = run_measured(*command, PUZZLEBOX_CACHE=f"cache{number}") if first[0] < 4 or size == "20x100" else None
+                warm = (
+                    run_measured(*command, PUZZLEBOX_CACHE=f"cache{number}")
+                    if first[0] < 4 or size == "20x100"
+                    else None
+                )
                 row(f"{name}, {size}", f"{first[0]:.1f}", f"{warm[0]:.1f}" if warm else "", f"{first[2]:.0f}")
         os.chdir(home)
 
