@@ -10,7 +10,7 @@ from pytest import approx
 
 from puzzlebox.data import read
 from puzzlebox.data.events import events_from_table
-from puzzlebox.data.medpc import is_medpc, read_medpc
+from puzzlebox.data.formats.medpc import is_medpc, read_medpc
 from puzzlebox.errors import DataError
 
 MEANINGS = {"1": "response left", "3": "response right", "30": "reward left", "20": "end"}

@@ -10,10 +10,10 @@ import pandas as pd
 from puzzlebox.behavior.common import Floats
 from puzzlebox.data import Events, Source, Trials
 from puzzlebox.data.cells import labels, listed, parse_numbers, typed
-from puzzlebox.data.files import from_frame
-from puzzlebox.data.medpc import is_medpc
-from puzzlebox.data.roles import find_column, user_columns, usual_column
-from puzzlebox.data.selecting import keep_rows, parse_condition
+from puzzlebox.data.cleaning.roles import find_column, user_columns, usual_column
+from puzzlebox.data.cleaning.selecting import keep_rows, parse_condition
+from puzzlebox.data.formats.files import from_frame
+from puzzlebox.data.formats.medpc import is_medpc
 from puzzlebox.data.settings import given, settle
 from puzzlebox.data.sources import find_files, join_files
 from puzzlebox.errors import DataError

@@ -12,7 +12,7 @@ from puzzlebox.core.noise import Noise
 from puzzlebox.core.parameter import Parameter
 from puzzlebox.core.record import Record
 from puzzlebox.core.setting import Layout
-from puzzlebox.data.roles import ROLES
+from puzzlebox.data.cleaning.roles import ROLES
 from puzzlebox.errors import PuzzleboxError
 
 Memory = dict[str, Any]

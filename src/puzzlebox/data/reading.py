@@ -8,17 +8,25 @@ from typing import TypeAlias, Unpack, cast
 
 import pandas as pd
 
-from puzzlebox.data.building import build_trials
 from puzzlebox.data.cells import FILE, ROW, labels, numbers, refuse_cells, typed
-from puzzlebox.data.dates import as_dates
+from puzzlebox.data.cleaning.building import build_trials
+from puzzlebox.data.cleaning.dates import as_dates
+from puzzlebox.data.cleaning.file_names import Part
+from puzzlebox.data.cleaning.layouts import decode, lengthen
+from puzzlebox.data.cleaning.ordering import identify
+from puzzlebox.data.cleaning.roles import (
+    ROLES,
+    Role,
+    assign_roles,
+    find_roles,
+    matching_columns,
+    user_columns,
+    usual_column,
+)
+from puzzlebox.data.cleaning.selecting import add_covariates, apply_conditions, keep_rows, parse_condition
 from puzzlebox.data.events import Events, events_from_table
-from puzzlebox.data.file_names import Part
-from puzzlebox.data.files import from_frame, read_table
-from puzzlebox.data.layouts import decode, lengthen
-from puzzlebox.data.medpc import is_medpc, read_medpc
-from puzzlebox.data.ordering import identify
-from puzzlebox.data.roles import ROLES, Role, assign_roles, find_roles, matching_columns, user_columns, usual_column
-from puzzlebox.data.selecting import add_covariates, apply_conditions, keep_rows, parse_condition
+from puzzlebox.data.formats.files import from_frame, read_table
+from puzzlebox.data.formats.medpc import is_medpc, read_medpc
 from puzzlebox.data.settings import PathLike, ReadOptions, Settings, given, settle
 from puzzlebox.data.sources import add_units, find_files, join_files, require_roles
 from puzzlebox.data.trials import ResetOn, Trials

@@ -12,13 +12,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from puzzlebox.data.cells import FILE, listed, natural_key
-from puzzlebox.data.file_names import Part, name_columns, units_from_names
-from puzzlebox.data.files import JSON, SUFFIXES, load
-from puzzlebox.data.medpc import is_medpc
-from puzzlebox.data.ordering import identify
-from puzzlebox.data.roles import Role, matching_columns, name_key
+from puzzlebox.data.cleaning.file_names import Part, name_columns, units_from_names
+from puzzlebox.data.cleaning.ordering import identify
+from puzzlebox.data.cleaning.roles import Role, matching_columns, name_key
+from puzzlebox.data.formats.files import JSON, SUFFIXES, load
+from puzzlebox.data.formats.medpc import is_medpc
+from puzzlebox.data.formats.sheets import text_column
 from puzzlebox.data.settings import PathLike
-from puzzlebox.data.sheets import text_column
 from puzzlebox.errors import DataError
 
 

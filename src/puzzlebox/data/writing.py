@@ -14,9 +14,9 @@ import pandas as pd
 import pyarrow as pa
 
 from puzzlebox.data.cells import NUMBER, cell_text
-from puzzlebox.data.files import PARQUET, SUFFIXES
+from puzzlebox.data.formats.files import PARQUET, SUFFIXES
+from puzzlebox.data.formats.sheets import FORMULA
 from puzzlebox.data.settings import PathLike
-from puzzlebox.data.sheets import FORMULA
 from puzzlebox.errors import PuzzleboxError
 
 _TEXT_SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}

@@ -18,7 +18,7 @@ from puzzlebox.core.chamber import Chamber
 from puzzlebox.core.record import Floats, Integers, further_columns
 from puzzlebox.core.rollout import rollout
 from puzzlebox.data import Events, Trials, read
-from puzzlebox.data.roles import ROLES
+from puzzlebox.data.cleaning.roles import ROLES
 from puzzlebox.data.trials import boundaries, run_starts
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.payoffs import Payoffs, UnknownScheduleError, payoffs_of

@@ -16,7 +16,7 @@ import pandas as pd
 
 from puzzlebox.core.record import Floats
 from puzzlebox.data import Events, Trials, write_table
-from puzzlebox.data.sheets import FORMULA
+from puzzlebox.data.formats.sheets import FORMULA
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.progress import typed_command
 

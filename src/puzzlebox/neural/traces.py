@@ -9,7 +9,7 @@ import pandas as pd
 from puzzlebox.core.record import Floats
 from puzzlebox.data import Trials, read_table
 from puzzlebox.data.cells import tidy
-from puzzlebox.data.roles import usual_column
+from puzzlebox.data.cleaning.roles import usual_column
 from puzzlebox.data.settings import PathLike
 from puzzlebox.errors import DataError, PuzzleboxError
 from puzzlebox.neural.quantities import numbers_in

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
 from puzzlebox.core.backend import core_count
-from puzzlebox.data.choices import MAX_OPTIONS, MAX_STATES
+from puzzlebox.data.cleaning.choices import MAX_OPTIONS, MAX_STATES
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.tasks.dynamics import END
 from puzzlebox.tasks.finite import MDP, STEP_LIMIT

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
-from puzzlebox.data.choices import FIRST_STATE
+from puzzlebox.data.cleaning.choices import FIRST_STATE
 from puzzlebox.tasks.bandits import reflected, require, require_probabilities
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from puzzlebox.data.cells import BLANKS, NUMBER, ROW, label_key, labels, listed, option, parse_numbers, typed
-from puzzlebox.data.ordering import identify
-from puzzlebox.data.roles import Role, find_column, matching_columns, user_columns, usual_column
+from puzzlebox.data.cleaning.ordering import identify
+from puzzlebox.data.cleaning.roles import Role, find_column, matching_columns, user_columns, usual_column
 from puzzlebox.errors import DataError
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

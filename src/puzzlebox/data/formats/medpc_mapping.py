@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from puzzlebox.data.events import STANDARD_EVENTS
-from puzzlebox.data.medpc_logs import Log, Variable
+from puzzlebox.data.formats.medpc_logs import Log, Variable
 from puzzlebox.errors import DataError, unknown_name
 
 LAYOUT_NEEDS = {"time.code": ("array",), "code+time": ("array",), "parallel": ("times", "codes"), "arrays": ()}

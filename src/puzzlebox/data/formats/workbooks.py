@@ -8,7 +8,7 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from puzzlebox.data.cells import cell_text
-from puzzlebox.data.sheets import HEADER_SEARCH, clean, count_known, header_row, text_column
+from puzzlebox.data.formats.sheets import HEADER_SEARCH, clean, count_known, header_row, text_column
 from puzzlebox.errors import DataError
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.data.cells import Labels, label_key, labels, natural_key, numbers, refuse_cells
-from puzzlebox.data.choices import FIRST_STATE
-from puzzlebox.data.roles import WIDE_ROLES, matching_columns, name_key, user_columns
+from puzzlebox.data.cleaning.choices import FIRST_STATE
+from puzzlebox.data.cleaning.roles import WIDE_ROLES, matching_columns, name_key, user_columns
 from puzzlebox.data.settings import Settings
 from puzzlebox.errors import DataError
 

@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from puzzlebox.data.cells import ROW, typed
-from puzzlebox.data.delimited import read_delimited
-from puzzlebox.data.roles import KNOWN_NAMES, name_key, user_columns
+from puzzlebox.data.cleaning.roles import KNOWN_NAMES, name_key, user_columns
+from puzzlebox.data.formats.delimited import read_delimited
+from puzzlebox.data.formats.sheets import clean, column_names, text_column
+from puzzlebox.data.formats.workbooks import read_workbook
 from puzzlebox.data.settings import PathLike
-from puzzlebox.data.sheets import clean, column_names, text_column
-from puzzlebox.data.workbooks import read_workbook
 from puzzlebox.errors import DataError
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}

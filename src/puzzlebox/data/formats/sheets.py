@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.data.cells import BLANKS, ROW, cell_text, label_key, tidy
-from puzzlebox.data.decimals import with_decimal_points
-from puzzlebox.data.roles import name_key
+from puzzlebox.data.cleaning.roles import name_key
+from puzzlebox.data.formats.decimals import with_decimal_points
 from puzzlebox.errors import DataError
 
 HEADER_SEARCH = 200  # rows

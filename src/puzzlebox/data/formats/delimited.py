@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from puzzlebox.data.sheets import HEADER_SEARCH, clean, header_row
+from puzzlebox.data.formats.sheets import HEADER_SEARCH, clean, header_row
 from puzzlebox.errors import DataError
 
 _SEPARATORS = "\t;,| "

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from puzzlebox.data.cells import Labels, cell_text, labels, listed, option
-from puzzlebox.data.choices import Offers, describes_option
-from puzzlebox.data.roles import ROLES, name_key, user_columns
+from puzzlebox.data.cleaning.choices import Offers, describes_option
+from puzzlebox.data.cleaning.roles import ROLES, name_key, user_columns
 from puzzlebox.data.settings import Settings
 from puzzlebox.data.trials import Trials, run_starts
 from puzzlebox.errors import DataError

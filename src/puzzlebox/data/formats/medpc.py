@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from puzzlebox.data.cells import tidy
-from puzzlebox.data.medpc_logs import Log, Variable, is_medpc, parse_logs
-from puzzlebox.data.medpc_mapping import Program, mapping_needed, program_for, split_time_and_code
+from puzzlebox.data.formats.medpc_logs import Log, Variable, is_medpc, parse_logs
+from puzzlebox.data.formats.medpc_mapping import Program, mapping_needed, program_for, split_time_and_code
 from puzzlebox.errors import DataError
 
 __all__ = ["is_medpc", "read_medpc"]

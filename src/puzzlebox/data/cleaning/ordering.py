@@ -21,8 +21,8 @@ from puzzlebox.data.cells import (
     parse_numbers,
     refuse_cells,
 )
-from puzzlebox.data.dates import as_dates
-from puzzlebox.data.roles import ROLES, user_columns
+from puzzlebox.data.cleaning.dates import as_dates
+from puzzlebox.data.cleaning.roles import ROLES, user_columns
 from puzzlebox.data.trials import ResetOn, run_starts
 from puzzlebox.errors import DataError
 

@@ -19,10 +19,17 @@ from puzzlebox.data.cells import (
     parse_numbers,
     refuse_cells,
 )
-from puzzlebox.data.choices import keep_options, offered, offered_by_state, read_choices, read_offers, read_states
-from puzzlebox.data.ordering import put_in_order
-from puzzlebox.data.questions import ask, miss_suspects
-from puzzlebox.data.roles import ROLES
+from puzzlebox.data.cleaning.choices import (
+    keep_options,
+    offered,
+    offered_by_state,
+    read_choices,
+    read_offers,
+    read_states,
+)
+from puzzlebox.data.cleaning.ordering import put_in_order
+from puzzlebox.data.cleaning.questions import ask, miss_suspects
+from puzzlebox.data.cleaning.roles import ROLES
 from puzzlebox.data.settings import Settings
 from puzzlebox.data.trials import Trials, boundaries
 from puzzlebox.errors import DataError
