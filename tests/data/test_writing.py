@@ -44,7 +44,7 @@ def test_row_order_changes_nothing(study, seed):
 def test_a_converted_table_reads_back_with_no_options(tmp_path_factory, study, suffix):
     frame, options = study
     path = tmp_path_factory.getbasetemp() / f"clean.{suffix}"
-    convert(frame, path, **options)
+    convert(frame, path, overwrite=True, **options)
     again, original = read(path), read(frame, **options)
     assert (again.fingerprint(), again.reset_on) == (original.fingerprint(), original.reset_on)
 
@@ -52,7 +52,7 @@ def test_a_converted_table_reads_back_with_no_options(tmp_path_factory, study, s
 @given(st.lists(FINITE, min_size=1))
 def test_floats_survive_exactly(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "floats.csv"
-    write_table(pd.DataFrame({"choice": "a", "reward": values}), path)
+    write_table(pd.DataFrame({"choice": "a", "reward": values}), path, overwrite=True)
     assert read(path).reward.tolist() == read_table(path)["reward"].tolist() == values
 
 

@@ -140,6 +140,7 @@ def back(values: NDArray[Any], lag: int) -> NDArray[Any]:
 def choices_of(trials: Trials) -> Choices:
     """The trials arranged for counting, which is done once however many summaries ask."""
     require(isinstance(trials, Trials), "this summary needs trials, as `pb.read` gives for a table of choices")
+    trials.require_unedited()
     if trials not in _arranged:
         _arranged[trials] = _arrange(trials)
     return _arranged[trials]

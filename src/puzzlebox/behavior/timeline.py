@@ -19,6 +19,7 @@ class Timeline:
 
     def __post_init__(self) -> None:
         require(isinstance(self.events, Events), "this summary needs timed events, not trials")
+        self.events.require_unedited()
         require(len(self.events.stays), "no event is a `response` or a `reward`; name them so in the table or mapping")
 
     @cached_property

@@ -1,6 +1,5 @@
 """What the commands share on the way out: progress, tables in the terminal, and files."""
 
-import filecmp
 import shutil
 import sys
 import tempfile
@@ -96,24 +95,25 @@ def save_tables(
         say(f"Saved in {output}.")
 
 
+def table_path(table: "pd.DataFrame", output: Path | None) -> Path | None:
+    """The file that `-o` stands for: itself, or one inside it if it is a folder or has no suffix."""
+    if output is not None and (output.is_dir() or not (output.suffix or output.exists())):
+        return output / ("trials.csv" if "choice" in table else "events.csv")
+    return output
+
+
 def write_one(table: "pd.DataFrame", output: Path | None, overwrite: bool) -> None:
-    """Write a table to a file, into a folder if the path has no suffix, or else to standard output."""
+    """Write a table where `-o` says, or else to standard output."""
     from puzzlebox.data import write_table
 
-    if output is not None and (output.is_dir() or not (output.suffix or output.exists())):
-        output /= "trials.csv" if "choice" in table else "events.csv"
-    if output is not None and (overwrite or not output.is_file()):
-        write_table(table, output)
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            write_table(table, draft := Path(folder, output.name if output else "table.csv"))
-            if output is None:
-                with draft.open(encoding="utf-8") as text:
-                    shutil.copyfileobj(text, sys.stdout)
-            elif not filecmp.cmp(draft, output, shallow=False):
-                raise PuzzleboxError(f"{output} exists. Choose another name, or add --overwrite.")
-    if output is not None:
-        say(f"Wrote {len(table):,} rows to {output}.")
+    if path := table_path(table, output):
+        write_table(table, path, overwrite=overwrite)
+        say(f"Wrote {len(table):,} rows to {path}.")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(table, draft := Path(folder, "table.csv"))
+        with draft.open(encoding="utf-8") as text:
+            shutil.copyfileobj(text, sys.stdout)
 
 
 @contextmanager

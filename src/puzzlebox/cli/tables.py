@@ -6,8 +6,7 @@ from pathlib import Path
 import puzzlebox as pb
 from puzzlebox.cli import options as o
 from puzzlebox.cli.options import Reading, named_values
-from puzzlebox.cli.output import save_tables, say, show, write_one
-from puzzlebox.errors import PuzzleboxError
+from puzzlebox.cli.output import save_tables, say, show, table_path, write_one
 
 
 def describe(
@@ -74,14 +73,11 @@ def convert(
         files: More of them.
         save_mapping: A TOML file in which to record the reading options, for --mapping.
     """
-    from puzzlebox.data.converting import protect_inputs, save_settings
+    from puzzlebox.data.converting import clean_table, recording
 
-    keywords, sources = (reading or Reading()).keywords, [file, *files]
-    if save_mapping and save_mapping.exists() and not overwrite:
-        raise PuzzleboxError(f"{save_mapping} exists. Choose another name, or add --overwrite.")
-    data = pb.read(sources, **keywords)
-    protect_inputs(sources, output, save_mapping)
+    keywords = (reading or Reading()).keywords
+    data = pb.read([file, *files], **keywords)
     print(data.summary(), file=sys.stdout if output else sys.stderr)
-    write_one(pb.convert(data), output, overwrite)
-    if save_mapping:
-        save_settings(keywords, save_mapping)
+    table = clean_table(data)
+    with recording(keywords, save_mapping, data, table_path(table, output), overwrite):
+        write_one(table, output, overwrite)

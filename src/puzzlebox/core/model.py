@@ -149,7 +149,7 @@ class Model(Agent):
         rewards, endless = Rewards.of(reward[data.teaches]), data.ends_episode.sum() == len(data.memory_starts) - 1
         is_choice = True if data.available is None else data.available.sum(axis=1) > 1
         return Record(
-            data.table,
+            data.table.copy(deep=False),  # so that later edits cannot show in the results
             columns | further_columns(data.table, cls.columns, data.teaches),
             Layout(data.options, data.states, multistep, data.forgone is not None),
             # A step's mean reward is no guide to what an episode brings, so values then start at 0.

@@ -1,18 +1,21 @@
 """`convert`: any readable input as a clean table, and a lab's choices as a mapping file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.data.cells import BLANKS, natural_key
+from puzzlebox.data.cells import BLANKS
+from puzzlebox.data.cleaning.choices import order_column
+from puzzlebox.data.events import Events
 from puzzlebox.data.reading import Source, read
 from puzzlebox.data.settings import PathLike, ReadOptions, mapping_text, settle
-from puzzlebox.data.sources import find_files
 from puzzlebox.data.trials import Trials
-from puzzlebox.data.writing import replacing, write_table
-from puzzlebox.errors import DataError
+from puzzlebox.data.writing import protect, replacing, write_table
+from puzzlebox.errors import DataError, PuzzleboxError
 
 
 def convert(
@@ -20,40 +23,49 @@ def convert(
     output: PathLike | None = None,
     *,
     save_mapping: PathLike | None = None,
+    overwrite: bool = False,
     **read_options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
     """The data as a sorted table with standard columns, which reads back with no options.
 
-    It is written to `output`, if given. `save_mapping` records the reading options in a TOML file for `mapping`.
+    It is written to `output`, if given. `save_mapping` records the reading options in a TOML file for `mapping`. Either
+    replaces a file that holds something else only with `overwrite`, and never one of those being read.
     """
     data = read(source, **read_options)
-    protect_inputs(source, output, save_mapping)
-    table = (_self_contained(data) if isinstance(data, Trials) else data.table).reset_index(drop=True)
-    if save_mapping is not None:
-        save_settings(read_options, save_mapping)
-    if output is not None:
-        write_table(table, output)
+    table = clean_table(data)
+    with recording(read_options, save_mapping, data, output, overwrite):
+        if output is not None:
+            write_table(table, output, overwrite=overwrite)
     return table
 
 
-def protect_inputs(source: Source, *outputs: PathLike | None) -> None:
-    """Refuse to write over a file that is being read."""
-    if isinstance(source, str | Path | list | tuple):
-        inputs = {path.resolve() for path in find_files(source)}
-        for path in outputs:
-            if path is not None and Path(path).resolve() in inputs:
-                raise DataError(f"Writing {path} would overwrite one of the files being read. Choose another name.")
+def clean_table(data: Trials | Events) -> pd.DataFrame:
+    """The table, with columns for whatever the user had to say about it."""
+    table = _self_contained(data) if isinstance(data, Trials) else data.table
+    return table.assign(**order_column("choice", data.options)).reset_index(drop=True)
 
 
-def save_settings(read_options: ReadOptions, path: PathLike) -> None:
-    """Record reading options in a mapping file."""
-    text = mapping_text(settle(read_options), Path(path).parent)
-    with replacing(Path(path)) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+@contextmanager
+def recording(
+    read_options: ReadOptions, mapping: PathLike | None, data: Trials | Events, output: PathLike | None, overwrite: bool
+) -> Iterator[None]:
+    """Around the writing of `output`: check both files first, and record the reading options afterwards."""
+    outputs = [Path(path) for path in (output, mapping) if path is not None]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise DataError(f"The table and the mapping cannot both be written to {output}.")
+    text = None if mapping is None else mapping_text(settle(read_options), Path(mapping).parent).encode()
+    if unchanged := mapping is not None and Path(mapping).is_file() and Path(mapping).read_bytes() == text:
+        outputs.pop()
+    protect(data.sources, outputs)
+    if mapping is not None and Path(mapping).is_file() and not (unchanged or overwrite):
+        raise PuzzleboxError(f"{mapping} exists. Choose another name, or add --overwrite.")
+    yield
+    if mapping is not None and text is not None:
+        with replacing(Path(mapping), overwrite) as temporary:
+            temporary.write_bytes(text)
 
 
 def _self_contained(trials: Trials) -> pd.DataFrame:
-    """The table, with columns for whatever the user had to say about it."""
     table = trials.table
     chosen = [trials.options[code] for code in np.unique(trials.choice[trials.choice >= 0])]
     chosen = [name for name in chosen if name.casefold() not in BLANKS]
@@ -63,8 +75,9 @@ def _self_contained(trials: Trials) -> pd.DataFrame:
         sets = trials.available[np.unique(codes, return_index=True)[1]]
         cells = pd.array(["|".join(np.array(trials.options)[mask]) for mask in sets], dtype="str")
         table = table.assign(available=cells.take(codes))
-    elif list(trials.options) != sorted(chosen, key=natural_key) or "available" in table:
+    elif len(chosen) < len(trials.options) or "available" in table:
         table = table.assign(available="|".join(trials.options))
-    if "available" in table and (barred := [name for name in trials.options if "|" in name]):
+    separated = "available" in table or order_column("choice", trials.options)
+    if separated and (barred := [name for name in trials.options if "|" in name]):
         raise DataError(f"A clean table separates offered options with |, so rename the option {barred[0]!r}.")
     return table.assign(reset_on=trials.reset_on)

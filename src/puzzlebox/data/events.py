@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from puzzlebox.data.cells import labels, listed, natural_key
+from puzzlebox.data.checked import Checked
 from puzzlebox.data.trials import boundaries, run_starts
 from puzzlebox.errors import DataError
 
@@ -21,21 +22,18 @@ NOWHERE = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Events:
+class Events(Checked):
     """One row per event, sorted by subject, session and time; ties keep the order of the input. Made by `pb.read`.
 
     `table` always has `subject`, `session`, `time` (seconds), `event` and `option`, and carries other columns along.
-    Its index is each row's position in the input.
     """
 
-    table: pd.DataFrame
+    roles = f"^({'|'.join(ROLES)})$"
+
     options: tuple[str, ...]
     location: NDArray[np.int64]  # each row's index into `options`; -1 where it belongs to none
     session_starts: NDArray[np.int64]  # each session's first row, then the number of rows
     notes: tuple[str, ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.table)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -185,7 +183,7 @@ def events_from_table(table: pd.DataFrame) -> Events:
     if table.empty:
         raise DataError("The table of events has no rows.")
     notes = list(table.attrs.get("notes", ()))
-    table = table.reset_index(drop=True)
+    position, table = table.index, table.reset_index(drop=True)
     table.attrs = {}
     for name, default in {"subject": "1", "session": 1, "option": None}.items():
         if name not in table:
@@ -215,7 +213,8 @@ def events_from_table(table: pd.DataFrame) -> Events:
     table["option"] = table["option"].fillna(place)
     used = set(place[table["event"].isin(LOCATING_EVENTS)].unique())
     options = tuple(name for name in dict.fromkeys([*option.names, SINGLE_OPTION]) if name in used)
-    return Events(table, options, pd.Index(options).get_indexer(place), boundaries(starts), tuple(notes))
+    location = pd.Index(options).get_indexer(place)
+    return Events(table, options, location, boundaries(starts), tuple(notes), position=position[order])
 
 
 def _refuse(bad: pd.Series, problem: str) -> None:

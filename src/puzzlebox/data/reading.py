@@ -1,5 +1,6 @@
 """`read`: from files or a DataFrame to checked trials or events."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pandas as pd
 
 from puzzlebox.data.cells import FILE, ROW, labels, numbers, refuse_cells, typed
 from puzzlebox.data.cleaning.building import build_trials
+from puzzlebox.data.cleaning.choices import in_recorded_order
 from puzzlebox.data.cleaning.dates import as_dates
 from puzzlebox.data.cleaning.file_names import Part
 from puzzlebox.data.cleaning.layouts import decode, lengthen
@@ -56,20 +58,30 @@ def read(source: Source, **read_options: Unpack[ReadOptions]) -> Trials | Events
     if isinstance(source, Trials | Events):
         if unused := given(read_options):
             raise DataError(f"These data have been read already. Give {', '.join(unused)} to pb.read with the file.")
+        source.require_unedited()
         return source
     notes: list[str] = []
-    table, parts = _load(source, settings, notes)
+    table, parts, files = _load(source, settings, notes)
+    index = _index_of(source) if isinstance(source, pd.DataFrame) else table.index
     if not 0 < len(table) <= MAX_ROWS:
         raise DataError(f"The table has {len(table):,} rows; it needs at least one, and at most {MAX_ROWS:,}.")
     if settled := "reset_on" in table:  # as `convert` writes it
         settings = replace(settings, reset_on=settings.reset_on or _recorded_reset(table))
         table = table.drop(columns="reset_on")
     table, roles = _standardise(table, parts, settings, settled, notes)
+    table = in_recorded_order(table)
+    data: Trials | Events
     if "event" in roles:
-        return _events(table, settings, roles, notes)
-    if "choice1" in roles:
-        table = lengthen(table, settings)
-    return build_trials(table, settings, notes, date_order=_date_order(roles), settled=settled)
+        data = _events(table, settings, roles, notes)
+    else:
+        if "choice1" in roles:
+            table, index = lengthen(table, settings), index.repeat(2)
+        data = build_trials(table, settings, notes, date_order=_date_order(roles), settled=settled)
+    named = (settings.covariates, read_options.get("mapping"))
+    files += [Path(file).expanduser() for file in named if isinstance(file, str | os.PathLike)]
+    if not (isinstance(data.position, pd.RangeIndex) and data.position.equals(pd.RangeIndex(len(index)))):
+        index = index.take(data.position)
+    return replace(data, table=data.table.set_axis(index), sources=tuple(file.resolve() for file in files))
 
 
 def read_trials(source: Source, **read_options: Unpack[ReadOptions]) -> Trials:
@@ -82,9 +94,9 @@ def read_trials(source: Source, **read_options: Unpack[ReadOptions]) -> Trials:
 
 def _load(
     source: PathLike | Sequence[PathLike] | pd.DataFrame, settings: Settings, notes: list[str]
-) -> tuple[pd.DataFrame, list[Part]]:
+) -> tuple[pd.DataFrame, list[Part], list[Path]]:
     if isinstance(source, pd.DataFrame):
-        return from_frame(source), []
+        return from_frame(source), [], []
     paths = find_files(source, ignore=[settings.covariates] if isinstance(settings.covariates, Path) else [])
     if logs := [path for path in paths if is_medpc(path)]:
         if len(logs) < len(paths):
@@ -92,9 +104,14 @@ def _load(
             raise DataError(f"{logs[0]} is a MED-PC file but {other} is not. Read one kind at a time.")
         events = read_medpc(paths, settings.medpc)
         notes += events.attrs.pop("notes", ())
-        return from_frame(events), []
+        return from_frame(events), [], paths
     expected = [word for text in settings.column.values() for word in (text, *re.split(r"[+\[]", text))]
-    return join_files(paths, expected)
+    return *join_files(paths, expected), paths
+
+
+def _index_of(frame: pd.DataFrame) -> pd.Index:
+    """Without the names of its levels, which become columns and would then make `groupby` ambiguous."""
+    return frame.index.set_names([None] * frame.index.nlevels)
 
 
 def _standardise(

@@ -1,6 +1,7 @@
 """Many files as one study: finding them and joining them."""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -34,6 +35,8 @@ def find_files(source: PathLike | Sequence[PathLike], ignore: Collection[Path] =
         matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
         found = [file for match in matches for file in (_in_folder(match) if match.is_dir() else [match])]
         found = [file for file in found if file == path or file.resolve() not in skipped]
+        results = {file for folder in {file.parent for file in found} for file in _results_in(folder)}
+        found = [file for file in found if file not in results] or found
         if not found:
             raise DataError(f"There is no table in {path}." if path.exists() else f"There is no file {path}.")
         files |= {file.resolve(): file for file in sorted(found, key=lambda file: natural_key(str(file)))}
@@ -107,6 +110,15 @@ def _shared_files(table: pd.DataFrame, roles: list[str]) -> list[int]:
     units = pd.DataFrame({role: identify(table, role).codes for role in roles})
     pairs = units.assign(part=table[FILE].cat.codes.to_numpy()).drop_duplicates()
     return pairs["part"][pairs.duplicated(roles, keep=False)].unique().tolist()
+
+
+def _results_in(folder: Path) -> list[Path]:
+    """The files of a result that was saved among the data."""
+    try:
+        run = json.loads((folder / "run.json").read_bytes())
+        return [folder / name for name in ("run.json", *run["files"])] if "format_version" in run else []
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
 
 
 def _in_folder(folder: Path) -> list[Path]:

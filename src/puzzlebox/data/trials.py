@@ -6,25 +6,25 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from puzzlebox.data.cells import listed
+from puzzlebox.data.checked import Checked
 from puzzlebox.errors import DataError
 
 ResetOn = Literal["block", "session", "subject"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trials:
+class Trials(Checked):
     """One row per choice, sorted by subject, session, block, trial and step. Made by `pb.read`.
 
     `table` has every input row, with roles under their standard names and other columns carried along. It always has
-    `subject`, `session`, `trial`, `choice` and `reward`. Its index is each row's position in the input, so
-    `sort_index` restores the input's order. The arrays code the same rows for the engine.
+    `subject`, `session`, `trial`, `choice` and `reward`. The arrays code the same rows for the engine.
     """
 
-    table: pd.DataFrame
+    roles = r"^(subject|session|block|trial|step|state|choice|reward|forced|scored|available|reward_.+)$"
+
     options: tuple[str, ...]
     states: tuple[str, ...]  # a single unnamed state, ("",), where the table has none
     reset_on: ResetOn
@@ -42,11 +42,11 @@ class Trials:
     memory_starts: NDArray[np.int64]  # likewise for the stretches between resets of memory
     notes: tuple[str, ...] = ()  # what was assumed in reading
 
-    def __len__(self) -> int:
-        return len(self.table)
-
     def __repr__(self) -> str:
         return self.summary()
+
+    def _rereading(self) -> str:
+        return f"pb.read(data.table, reset_on={self.reset_on!r})"
 
     def summary(self) -> str:
         """What was read and what was assumed, in a few lines."""
@@ -78,13 +78,14 @@ class Trials:
 
     def select(self, rows: ArrayLike) -> "Trials":
         """The rows where a mask is true, with the same options and states. Episodes are kept or dropped whole."""
+        self.require_unedited()
         mask = np.asarray(rows)
         if mask.dtype != bool or mask.shape != (len(self),) or not mask.any():
             raise DataError(f"Select with {len(self):,} booleans, one for each row, of which at least one is true.")
         if (mask != np.roll(mask, 1))[self.step > 0].any():
             raise DataError("The selection splits a trial. Keep or drop all the steps of a trial together.")
         kept = np.flatnonzero(mask)
-        changes: dict[str, Any] = {"table": self.table.take(kept)}
+        changes: dict[str, Any] = {"table": self.table.take(kept), "position": self.position.take(kept)}
         for name, value in vars(self).items():
             if name.endswith("_starts"):
                 changes[name] = np.unique(np.searchsorted(kept, value))

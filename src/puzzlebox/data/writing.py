@@ -1,11 +1,12 @@
 """Writing tables: exactly, whole or not at all, and with labels that stay text."""
 
 import csv
+import filecmp
 import hashlib
 import io
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,13 @@ from puzzlebox.data.cells import NUMBER, cell_text
 from puzzlebox.data.formats.files import PARQUET, SUFFIXES
 from puzzlebox.data.formats.sheets import FORMULA
 from puzzlebox.data.settings import PathLike
-from puzzlebox.errors import PuzzleboxError
+from puzzlebox.errors import DataError, PuzzleboxError
 
 _TEXT_SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
-def write_table(table: pd.DataFrame, path: PathLike, *, missing: str = "") -> None:
+def write_table(table: pd.DataFrame, path: PathLike, *, missing: str = "", overwrite: bool = False) -> None:
     """Write CSV, TSV or Parquet, by the suffix, without the index. `missing` is the text for an empty cell.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read` takes off again.
@@ -33,7 +34,7 @@ def write_table(table: pd.DataFrame, path: PathLike, *, missing: str = "") -> No
     suffix = Path(path).suffix.casefold()
     if suffix in SUFFIXES - PARQUET - _TEXT_SEPARATORS.keys():
         raise PuzzleboxError(f"Cannot write {path}: tables are written as .csv, .tsv or .parquet.")
-    with replacing(Path(path)) as temporary:
+    with replacing(Path(path), overwrite) as temporary:
         if suffix in PARQUET:
             mixed = {name: _text(table[name]) for name in table.columns[table.dtypes == "object"]}
             table.assign(**mixed).to_parquet(temporary, index=False)
@@ -54,13 +55,18 @@ def write_table(table: pd.DataFrame, path: PathLike, *, missing: str = "") -> No
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary file that takes the place of `path` once it is complete."""
+def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` once it is complete.
+
+    Without `overwrite`, a file that holds anything else stays as it is.
+    """
     temporary = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
+            if not overwrite and path.is_file() and path.stat().st_size and not filecmp.cmp(temporary, path, False):
+                raise PuzzleboxError(f"{path} exists. Choose another name, or add --overwrite.")
             if path.exists() and not (path.is_file() or path.is_dir()):  # a pipe or a device is fed, never replaced
                 path.write_bytes(temporary.read_bytes())
             else:
@@ -69,6 +75,19 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise PuzzleboxError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def protect(sources: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse to replace or delete a file that was read, under whatever name, even with `--overwrite`."""
+    read = {_identity(path) for path in sources if path.exists()}
+    for path in outputs:
+        if path.is_file() and _identity(path) in read:
+            raise DataError(f"That would overwrite or delete {path}, which is being read. Write somewhere else.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def safe_filename(label: Any) -> str:

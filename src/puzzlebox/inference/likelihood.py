@@ -14,7 +14,7 @@ from puzzlebox.core.record import Floats, Integers, Record
 from puzzlebox.core.replay import inner_quantities, require_likelihood, traced_step
 from puzzlebox.core.replay import replay as replay_spans
 from puzzlebox.core.space import Space
-from puzzlebox.data import ReadOptions, Source, read
+from puzzlebox.data import Events, ReadOptions, Source, Trials, read
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.units import By, Units, unit_keys
 from puzzlebox.models import ModelLike
@@ -82,7 +82,7 @@ class Likelihood:
         return program, self.model.smooth, repr(self.space), record.columns, record.outcome, vars(part.units)
 
     def table(self, values: Floats) -> pd.DataFrame:
-        """The input's rows in the input's order, with the model's inner quantities at each unit's complete values."""
+        """The record's rows, with the model's inner quantities at each unit's complete values."""
         quantities = inner_quantities(self.model, self.record, values[self.units.owner])
         columns = by_option(quantities, self.record.layout.options)
         # A column of the user's keeps its data, under another name if the model has one like it.
@@ -92,8 +92,12 @@ class Likelihood:
             while other in table:
                 other += "_input"
             table = table.rename(columns={name: other})
-        table = pd.concat([table, pd.DataFrame(columns, index=table.index, copy=False)], axis=1)
-        return table if table.index.is_monotonic_increasing else table.sort_index(kind="stable")
+        return pd.concat([table, pd.DataFrame(columns, index=table.index, copy=False)], axis=1)
+
+
+def as_given(table: pd.DataFrame, data: Trials | Events) -> pd.DataFrame:
+    """Trials in the input's order. The segments of stays are no rows of the input, and stay in their own."""
+    return data.in_input_order(table) if isinstance(data, Trials) else table
 
 
 Parameters: TypeAlias = Mapping[str, Any] | pd.DataFrame
@@ -126,8 +130,9 @@ def replay(
     model: ModelLike, data: Source, parameters: Parameters | None = None, **read_options: Unpack[ReadOptions]
 ) -> pd.DataFrame:
     """Every row of the data, with the model's one-step-ahead probabilities and inner quantities at these parameters."""
-    likelihood, values = _assigned(model, read(data, **read_options), parameters)
-    return likelihood.table(values)
+    observed = read(data, **read_options)
+    likelihood, values = _assigned(model, observed, parameters)
+    return as_given(likelihood.table(values), observed)
 
 
 def _assigned(model: ModelLike, data: Any, parameters: Parameters | None) -> tuple[Likelihood, Floats]:

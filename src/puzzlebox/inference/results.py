@@ -10,7 +10,7 @@ import pandas as pd
 from puzzlebox.core.record import Floats
 from puzzlebox.data import Events, Trials
 from puzzlebox.inference.groups import GroupFit
-from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.likelihood import Likelihood, as_given
 from puzzlebox.inference.saving import FitTables, run_record, save_folder
 
 
@@ -47,7 +47,7 @@ class Fit(FitTables):
     @cached_property
     def trials(self) -> pd.DataFrame:
         """Every input row, with `choice_probability` (one step ahead) and the model's inner quantities."""
-        return self.likelihood.table(self.values)
+        return as_given(self.likelihood.table(self.values), self.data)
 
     @property
     def group(self) -> pd.DataFrame | None:

@@ -13,6 +13,7 @@ from puzzlebox.core.model import Model
 from puzzlebox.core.record import Floats
 from puzzlebox.core.rollout import MOST_ROWS, Rollout, rollout
 from puzzlebox.core.space import Space
+from puzzlebox.data.cleaning.choices import order_column
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models import ModelLike
 from puzzlebox.tasks import TaskLike
@@ -94,4 +95,9 @@ def tabulate(model: type[Agent], task: World, result: Rollout, sessions: int = 1
     columns, starts = model.tabulate(task, dict(result.rows), result.starts)
     subject, session = np.divmod(np.arange(len(starts) - 1, dtype=np.int32), sessions)
     keys = {"subject": np.repeat(subject + 1, np.diff(starts)), "session": np.repeat(session + 1, np.diff(starts))}
+    # The first option is the reference of a bias, and a file would not say which that is.
+    orders = order_column("choice", task.layout.options)
+    orders |= {} if task.layout.multistep else order_column("state", task.layout.states)
+    same = np.zeros(starts[-1], np.int8)
+    columns |= {name: pd.Categorical.from_codes(same, [text], validate=False) for name, text in orders.items()}
     return pd.DataFrame(keys | columns, copy=False)

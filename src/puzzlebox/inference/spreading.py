@@ -72,7 +72,7 @@ def spread(
     for index, result in _finished(venue.client, function, items, waiting):
         results[index] = result
         if files:
-            with replacing(files[index]) as temporary, temporary.open("wb") as file:
+            with replacing(files[index], overwrite=True) as temporary, temporary.open("wb") as file:
                 np.savez(file, *result)
         advance(activity, len(results), len(items))
     return [results[index] for index in range(len(items))]

@@ -38,13 +38,12 @@ def regressors(
     trials = read_trials(data, **read_options)
     own = quantities_of(fit(model, trials, method=method, by=by, fix=fix, seed=seed), trials)
     table = trials.table.rename(columns={name: f"{name}_input" for name in own})
-    return table.assign(**own).sort_index(kind="stable")
+    return trials.in_input_order(table.assign(**own))
 
 
 def quantities_of(fitted: Fit, trials: Trials) -> dict[str, Floats]:
     """What the model adds to each row, in the order in which the trials ran."""
-    ran = np.argsort(np.argsort(trials.table.index.to_numpy(), kind="stable"))
-    added = fitted.trials.iloc[ran, trials.table.shape[1] :]
+    added = fitted.likelihood.table(fitted.values).iloc[:, trials.table.shape[1] :]
     own = {str(name): column.to_numpy(float) for name, column in added.items()}
     if "chosen_value" in own:  # an instruction leaves one option, however many the table lists
         told = forced(trials) & trials.teaches

@@ -79,7 +79,7 @@ def build_trials(
     if teaches.any() and np.isnan(reward).all(where=teaches):
         raise DataError("Every reward is empty. Name the column of rewards: --column reward=NAME")
 
-    states = read_states(table, step, teaches & ~asked_about)
+    states = read_states(table, step, teaches & ~asked_about, len(choices.names))
     forced, counted = flags(table, "forced", blank=False), flags(table, "scored", blank=True)
     available = offered(table, offers, choices) if offers else _offered_by_state(choices, states, step, notes)
     table, forgone = _forgone(table, choices)
@@ -106,6 +106,7 @@ def build_trials(
         session_starts=boundaries(ordered.new_session),
         memory_starts=boundaries(ordered.new_memory),
         notes=tuple(notes),
+        position=table.index,
     )
     if not settled:
         ask(trials, settings, suspects)

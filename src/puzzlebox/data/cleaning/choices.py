@@ -25,8 +25,10 @@ from puzzlebox.errors import DataError
 
 MAX_OPTIONS = 1_000
 MAX_STATES = 100_000
+MAX_PAIRS = 500_000  # states x options, each of which a learner keeps in memory
 MAX_CELLS = 500_000_000  # rows x options
 FIRST_STATE = "start"
+_ORDER_COLUMNS = {"choice": "option_order", "option": "option_order", "state": "state_order"}
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,22 @@ def read_choices(table: pd.DataFrame, settings: Settings, offers: Offers | None)
     return choices
 
 
+def order_column(role: str, names: tuple[str, ...]) -> dict[str, str]:
+    """A column that carries the order of these labels through a file, unless they are in natural order."""
+    return {} if list(names) == sorted(names, key=natural_key) else {_ORDER_COLUMNS[role]: "|".join(names)}
+
+
+def in_recorded_order(table: pd.DataFrame) -> pd.DataFrame:
+    """With the labels of each role that has an `order_column` as categories in that order."""
+    for role, column in _ORDER_COLUMNS.items():
+        if role in table and column in table:
+            found = labels(table[role], blanks={""})
+            stated = (name for cell in table[column].dropna().unique() for name in str(cell).split("|"))
+            names = {label_key(name): tidy(name) for name in (*stated, *found.names)}
+            table = table.assign(**{role: found.recoded(names.values()).categorical().as_ordered()})
+    return table
+
+
 def describes_option(table: pd.DataFrame, name: str) -> bool:
     """Whether the table has a column about this option, which shows that it is one."""
     return any(f"{prefix}_{name}" in table for prefix in ("p", "reward", "mean"))
@@ -98,13 +116,16 @@ def keep_options(table: pd.DataFrame, choices: Labels, options: tuple[str, ...],
     return choices.recoded(options)
 
 
-def read_states(table: pd.DataFrame, step: NDArray[np.int32], teaches: NDArray[np.bool_]) -> Labels:
+def read_states(table: pd.DataFrame, step: NDArray[np.int32], teaches: NDArray[np.bool_], options: int) -> Labels:
     """Each row's state, or -1 where a miss left it unknown. States that begin episodes come first."""
     if "state" not in table:
         names = tuple(f"step{number + 1}" for number in range(step.max() + 1)) if step.any() else ("",)
         return Labels(step, names)
-    if table["state"].nunique() > MAX_STATES:
-        raise DataError(f"The state column has over {MAX_STATES:,} values. Name another: --column state=NAME")
+    if (count := table["state"].nunique()) > min(MAX_STATES, MAX_PAIRS // options):
+        raise DataError(
+            f"The state column has {count:,} values, as an identifier would. The limits are {MAX_STATES:,} states and "
+            f"{MAX_PAIRS:,} states times options. Add --column state=none, or name another: --column state=NAME"
+        )
     states = labels(table["state"], blanks=BLANKS - {"none", "-"})
     if step.any() and (states.codes[step == 0] < 0).all():
         states = Labels(np.where(step == 0, 0, states.codes + (states.codes >= 0)), (FIRST_STATE, *states.names))

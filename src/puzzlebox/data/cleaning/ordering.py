@@ -76,8 +76,11 @@ def put_in_order(table: pd.DataFrame, reset_on: ResetOn, date_order: str | None,
         keys, order = units, _sorting(units)
 
     named = {role: replace(found, codes=found.codes[order]) for role, found in named.items()}
+    # Labels such as pre and post keep the order that the user gave them.
+    stated = [role for role, found in named.items() if _is_ordered(table, role) and not counts_up(found.names)]
     table = table.drop(columns=list(named), errors="ignore").assign(**columns).iloc[order]
     table = table.assign(**{role: found.plain() for role, found in named.items()})
+    table = table.assign(**{role: named[role].categorical().as_ordered() for role in stated})
     new_subject = run_starts([named["subject"].codes])
     new_session = new_subject | run_starts([named["session"].codes])
     new_unit = new_session | run_starts([named["block"].codes]) if reset_on == "block" else new_session
@@ -117,24 +120,28 @@ def _trials(table: pd.DataFrame) -> tuple[Key, Any]:
         return table["trial"].to_numpy(), table["trial"]
     values, unreadable = parse_numbers(table["trial"])
     _refuse_blanks(table, "trial", np.isnan(values) & ~unreadable)
-    if unreadable.all() and _counts_up((found := labels(table["trial"])).names):
+    if unreadable.all() and counts_up((found := labels(table["trial"])).names):
         return found.codes, found.plain()
     advice = f"Correct it, or drop its row with {option('where', f'trial>={np.nanmin(np.append(values, 1)):g}')}"
     refuse_cells(table, "trial", unreadable, f"is not a trial number. {advice}")
     return values, _whole(values)
 
 
-def _counts_up(names: Sequence[str]) -> bool:
+def counts_up(names: Sequence[str]) -> bool:
     """Whether labels differ only in their numbers, as day1 and day2 do."""
     return len({"0" if re.fullmatch(NUMBER, name) else re.sub(r"[0-9]+", "0", name.casefold()) for name in names}) < 2
 
 
+def _is_ordered(table: pd.DataFrame, role: str) -> bool:
+    return role in table and bool(getattr(table[role].dtype, "ordered", False))
+
+
 def _require_order(table: pd.DataFrame, role: str, found: Labels, subject: Key) -> None:
-    if _counts_up(found.names) or getattr(table[role].dtype, "ordered", False):
+    if counts_up(found.names) or _is_ordered(table, role):
         return
     for _, codes in pd.Series(found.codes).groupby(subject):
         names = [found.names[code] for code in codes.unique()]
-        if not _counts_up(names):
+        if not counts_up(names):
             numbering = ",".join(f"{name}={number}" for number, name in enumerate(names, 1))
             raise DataError(
                 f"Memory carries over from one {role} to the next, but the labels {listed(names)} do not say which "

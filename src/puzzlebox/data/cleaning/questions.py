@@ -60,6 +60,7 @@ def ask(trials: Trials, settings: Settings, suspects: list[str]) -> None:
         *_about_spelling(trials, settings),
         *_about_rewards(trials, settings),
         *_about_states(trials, settings),
+        *_about_identifiers(trials),
     ]
     if questions:
         opening = "one question" if len(questions) == 1 else f"{len(questions)} questions"
@@ -180,3 +181,19 @@ def _about_states(trials: Trials, settings: Settings) -> list[str]:
         return _question(text, answers | {"--column trial=step": "none: the step column just counts trials"})
     text = f"A few values recur in {listed(names)}. Does the subject learn separately for each?"
     return _question(text, answers | {"--column state=none": "no"}) if names else []
+
+
+def _about_identifiers(trials: Trials) -> list[str]:
+    if len(trials.states) <= _FEW_VALUES or trials.step.any():
+        return []
+    memory = np.repeat(np.arange(len(trials.memory_starts) - 1), np.diff(trials.memory_starts))
+    if len(pd.unique(memory * len(trials.states) + trials.state)) < 0.95 * len(trials):
+        return []
+    text = (
+        f"The state column has {len(trials.states):,} values that hardly ever recur within a {trials.reset_on}, so "
+        "nothing could be learned about them. Is it an identifier?"
+    )
+    answers = {"--column state=none": "yes", "--column state=NAME": "yes, and this column has the states"}
+    return _question(
+        text, answers | ({} if trials.reset_on == "subject" else {"--reset-on subject": "no: they recur later"})
+    )
