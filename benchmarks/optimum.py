@@ -4,18 +4,18 @@ import numpy as np
 from common import row
 
 import puzzlebox as pb
-from puzzlebox.inference.landscape import Landscape, Posterior
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.search import find_summits
+from puzzlebox.inference.optimize.objective import Objective, Posterior
+from puzzlebox.inference.optimize.starts import find_optima
 
 STARTS = 120
 
 
-def shortfalls(landscape):
-    box, units = Landscape(landscape.likelihood), np.arange(len(landscape.likelihood.units))
+def shortfalls(objective):
+    box, units = Objective(objective.likelihood), np.arange(len(objective.likelihood.units))
     starts = np.random.default_rng(0).uniform(box.low, box.high, (len(units) * STARTS, len(box.low)))
-    heights = landscape.ascend(landscape.to_point(box.to_values(starts)), np.repeat(units, STARTS), 1e-6).height
-    return heights.reshape(len(units), STARTS).max(axis=1) - find_summits(landscape).height
+    heights = objective.maximise(objective.to_point(box.to_values(starts)), np.repeat(units, STARTS), 1e-6).log_density
+    return heights.reshape(len(units), STARTS).max(axis=1) - find_optima(objective).log_density
 
 
 def main():
@@ -26,7 +26,7 @@ def main():
     for model in ("q-learning", "q-learning+asymmetry+forgetting"):
         for label, (data, by) in cases.items():
             likelihood = Likelihood.of(model, data, by)
-            gaps = [shortfalls(kind(likelihood)) for kind in (Landscape, Posterior)]
+            gaps = [shortfalls(kind(likelihood)) for kind in (Objective, Posterior)]
             row(f"{model}, {label}", len(gaps[0]), *(f"{(gap > 0.01).sum()} ({max(gap.max(), 0):.2f})" for gap in gaps))
 
 

@@ -9,11 +9,11 @@ from scipy import stats
 from scipy.special import expit
 
 import puzzlebox as pb
-from puzzlebox.inference import groups, sampling
-from puzzlebox.inference.gaussian import Solution, StandIns
-from puzzlebox.inference.hierarchy import Arrays, Hierarchy
-from puzzlebox.inference.landscape import Posterior
+from puzzlebox.inference.hierarchical import group_fit, mcmc
+from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, GaussianPosterior
+from puzzlebox.inference.hierarchical.population import Population, Regressors
 from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.optimize.objective import Posterior
 
 STAN = json.loads((Path(__file__).parent / "stan_posterior.json").read_text())
 
@@ -58,7 +58,7 @@ def sampled(stans_data):
 
 @pytest.mark.xdist_group("sampled")
 def test_the_posterior_agrees_with_stans(stans_data, monkeypatch):
-    monkeypatch.setattr(sampling, "_FIRST_DRAWS", 4000)  # for a sharper test than the default run allows
+    monkeypatch.setattr(mcmc, "_FIRST_DRAWS", 4000)  # for a sharper test than the default run allows
     sampled = pb.fit("q-learning", stans_data, method="bayes")
     draws = sampled.draws
     for name, theirs in STAN["posterior"].items():
@@ -88,11 +88,13 @@ def test_sampling_meets_its_diagnostics_or_names_what_to_distrust(sampled, stans
 def test_the_gaussian_solution_equals_one_big_normal_distribution():
     generator, subject = np.random.default_rng(0), np.array([0, 0, 1, 1, 1, 2])
     predictors, varying = generator.normal(size=(2, 6, 2, 2))
-    arrays = Arrays(predictors, varying, subject, generator.normal(size=(2, 2)), np.full((2, 2), 1.3), np.ones(2))
+    regressors = Regressors(
+        predictors, varying, subject, generator.normal(size=(2, 2)), np.full((2, 2), 1.3), np.ones(2)
+    )
     observed, roots = generator.normal(size=(6, 2)), generator.normal(size=(6, 2, 4))
     noise, spreads = roots @ roots.swapaxes(1, 2), generator.uniform(0.3, 1, (2, 3))
     heights = np.array([stats.multivariate_normal(cov=each).logpdf([0, 0]) for each in noise])
-    stand_ins = StandIns.touching(observed, heights, np.zeros((6, 2)), np.linalg.inv(noise))
+    approximation = GaussianApproximation.touching(observed, heights, np.zeros((6, 2)), np.linalg.inv(noise))
 
     def brute_force(spreads):
         prior = np.zeros((6, 2, 6, 2))
@@ -100,13 +102,16 @@ def test_the_gaussian_solution_equals_one_big_normal_distribution():
             own = varying[:, p] * spreads[p, 1:]
             prior[:, p, :, p] = 1.3**2 * predictors[:, p] @ predictors[:, p].T + spreads[p, 0] ** 2 * np.eye(6)
             prior[:, p, :, p] += own @ own.T * (subject[:, None] == subject)
-        prior, mean = prior.reshape(12, 12), (predictors * arrays.coefficient_means).sum(axis=2).ravel()
+        prior, mean = prior.reshape(12, 12), (predictors * regressors.coefficient_means).sum(axis=2).ravel()
         total = prior + np.einsum("uv,uij->uivj", np.eye(6), noise).reshape(12, 12)
         gain = prior @ np.linalg.inv(total)
         evidence = stats.multivariate_normal(mean, total).logpdf(observed.ravel())
         return evidence, mean + gain @ (observed.ravel() - mean), np.diag(prior - gain @ prior)
 
-    solution, (evidence, points, variances) = Solution(arrays, stand_ins, spreads), brute_force(spreads)
+    solution, (evidence, points, variances) = (
+        GaussianPosterior(regressors, approximation, spreads),
+        brute_force(spreads),
+    )
     assert solution.log_evidence == pytest.approx(evidence)
     np.testing.assert_allclose([solution.points.ravel(), solution.variances.ravel()], [points, variances])
     rises = [brute_force(spreads * np.exp(1e-6 * step))[0] - evidence for step in np.eye(6).reshape(6, 2, 3)]
@@ -242,9 +247,9 @@ def test_effects_of_two_factors_in_own_units_are_differences_between_cells():
     subjects = pd.DataFrame([*cells, ("a", "x")], columns=["drug", "sex"])
     table = pb.simulate("q-learning", "reversal", subjects=7, trials=5)
     likelihood = Likelihood.of("q-learning", pb.read(table, covariates=subjects.assign(subject=range(1, 8))), "subject")
-    hierarchy = Hierarchy.of(likelihood, ["learning_rate ~ drug * sex"])
-    exact = np.linalg.lstsq(hierarchy.arrays.predictors[:, 0], [*cells.values(), -2.0])[0]
-    rows = groups._terms(Posterior(likelihood), hierarchy, "subject", np.stack([exact, exact]), np.ones((2, 1)))
+    population = Population.of(likelihood, ["learning_rate ~ drug * sex"])
+    exact = np.linalg.lstsq(population.regressors.predictors[:, 0], [*cells.values(), -2.0])[0]
+    rows = group_fit._terms(Posterior(likelihood), population, "subject", np.stack([exact, exact]), np.ones((2, 1)))
     own = {term: value for name, term, scale, value in rows if (name, scale) == ("learning_rate", "own")}
     assert own["drug[c vs a]"] == pytest.approx(expit(0.5) - expit(-2))
     assert own["drug[b vs a]:sex[y vs x]"] == pytest.approx(expit(2) - expit(0) - (expit(-1) - expit(-2)))
@@ -256,9 +261,11 @@ def test_effects_of_two_factors_in_own_units_are_differences_between_cells():
 def test_covariates_are_found_under_any_name_and_inside_any_function(term):
     table = study(0, subjects=8, trials=5)
     table = table.assign(**dict.fromkeys(["age.years", "age", "body weight", "class", "d"], table["subject"] + 20))
-    hierarchy = Hierarchy.of(Likelihood.of("q-learning", pb.read(table), "subject"), [f"learning_rate ~ drug * {term}"])
-    assert len(hierarchy.effects) == 3
-    assert np.corrcoef(hierarchy.arrays.predictors[:, 0, 2], np.arange(8))[0, 1] > 0.99
+    population = Population.of(
+        Likelihood.of("q-learning", pb.read(table), "subject"), [f"learning_rate ~ drug * {term}"]
+    )
+    assert len(population.effects) == 3
+    assert np.corrcoef(population.regressors.predictors[:, 0, 2], np.arange(8))[0, 1] > 0.99
 
 
 def test_a_group_fit_says_where_the_data_have_no_bearing_on_a_unit():

@@ -9,8 +9,8 @@ import pytest
 
 import puzzlebox as pb
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.simulation import space_in
 from puzzlebox.models.catalogue import catalogue, needs
+from puzzlebox.simulation.simulating import space_in
 
 LEARNERS = {name: member for name, member in catalogue("learner").items() if issubclass(member, pb.Model)}
 

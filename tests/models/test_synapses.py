@@ -6,8 +6,9 @@ from scipy.special import expit
 from scipy.stats import binom, norm
 
 import puzzlebox as pb
-from puzzlebox.core import Layout, Noise, Rewards, Situation, computing
+from puzzlebox.core import Layout, Noise, Rewards, Situation
 from puzzlebox.core.space import Space
+from puzzlebox.engine.backend import computing
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models import model
 

@@ -6,7 +6,8 @@ from scipy.stats import chisquare
 
 import puzzlebox as pb
 from puzzlebox import planning
-from puzzlebox.core import Noise, computing
+from puzzlebox.core import Noise
+from puzzlebox.engine.backend import computing
 from puzzlebox.tasks import MDP
 
 FILE = """

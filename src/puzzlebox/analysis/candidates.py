@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from puzzlebox import models
+from puzzlebox.comparison.comparing import Comparison, compare
 from puzzlebox.core import Agent
-from puzzlebox.core.backend import across_cores
 from puzzlebox.data import Events, Trials
+from puzzlebox.engine.backend import across_cores
 from puzzlebox.errors import PuzzleboxError, unknown_name
-from puzzlebox.inference.comparison import Comparison, compare
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.payoffs import payoffs_of
 from puzzlebox.inference.units import By
 from puzzlebox.models import ModelLike
+from puzzlebox.simulation.payoffs import payoffs_of
 
 _MOST_BIASES = 8  # options, beyond which a pull towards each would be too many parameters
 _FEW_REWARDS = 3  # distinct values, beyond which the size of a payoff can matter in itself

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from puzzlebox.data import Events, Trials, read
-from puzzlebox.inference.simulation import simulate
+from puzzlebox.simulation.simulating import simulate
 
 MODEL, TASK = "q-learning+forgetting", "reversal"
 SUBJECTS, SESSIONS, TRIALS = 20, 3, 160

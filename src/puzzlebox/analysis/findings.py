@@ -10,15 +10,15 @@ import pandas as pd
 from puzzlebox.analysis.candidates import Candidates, ignores_reward
 from puzzlebox.analysis.ranking import Ranking
 from puzzlebox.behavior.description import Description
+from puzzlebox.comparison.comparing import Comparison
+from puzzlebox.comparison.model_search import Search
 from puzzlebox.core.parameter import to_link
 from puzzlebox.data import Events, Trials
-from puzzlebox.inference.checking import FitCheck
-from puzzlebox.inference.comparison import Comparison
-from puzzlebox.inference.intervals import Z_95
-from puzzlebox.inference.model_search import Search
-from puzzlebox.inference.recovery import Recovery
-from puzzlebox.inference.rescaling import Rescaling
-from puzzlebox.inference.results import Fit
+from puzzlebox.inference.fit_result import Fit
+from puzzlebox.inference.optimize.intervals import Z_95
+from puzzlebox.validation.predictive_check import FitCheck
+from puzzlebox.validation.recovery import Recovery
+from puzzlebox.validation.rescaling import Rescaling
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +57,7 @@ class Findings:
 
     @property
     def trials(self) -> pd.DataFrame:
-        """Every input row, with the model's inner quantities."""
+        """Every input row, with the model's latent variables."""
         return self.fit.trials
 
     @cached_property

@@ -9,13 +9,13 @@ from puzzlebox import tasks
 from puzzlebox.analysis.candidates import applicable, is_two_step
 from puzzlebox.core import Agent
 from puzzlebox.data import Events, Trials, read
-from puzzlebox.inference.design import design_of
+from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.fitting import Method, fit
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.recovery import Recovery, recover
-from puzzlebox.inference.results import Fit
 from puzzlebox.inference.units import By
+from puzzlebox.simulation.design import design_of
 from puzzlebox.tasks import TaskLike
+from puzzlebox.validation.recovery import Recovery, recover
 
 _ROWS_TO_SIMULATE = 2_000_000  # in all the copies of a check together
 _ROWS_TO_RECOVER, _SUBJECTS_TO_RECOVER, _UNITS_TO_RECOVER, _MOST_REPEATS = 30_000, 30, 30, 10

@@ -8,8 +8,8 @@ from math import inf
 import pandas as pd
 
 from puzzlebox.analysis.candidates import ignores_reward
-from puzzlebox.inference.comparison import Comparison
-from puzzlebox.inference.results import Fit
+from puzzlebox.comparison.comparing import Comparison
+from puzzlebox.inference.fit_result import Fit
 
 LEAST_LEAD = 5.0  # in log-likelihood: a smaller lead can be steady by chance, and is left to the evidence to judge
 DECISIVE = 5.0  # in log evidence: a Bayes factor of about 150

@@ -7,26 +7,26 @@ from pathlib import Path
 from typing import Any, TypeVar, Unpack, get_args
 
 from puzzlebox import models, tasks
+from puzzlebox.analysis.analysis_result import Analysis
 from puzzlebox.analysis.candidates import candidates_for, compare_usable, explained, ignores_reward
 from puzzlebox.analysis.example import example
 from puzzlebox.analysis.probing import copies_for, fit_shrunken, recovery_of, standard_task
 from puzzlebox.analysis.ranking import Ranking
-from puzzlebox.analysis.results import Analysis
 from puzzlebox.behavior import describe
+from puzzlebox.comparison.model_search import search
 from puzzlebox.core import Agent
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
 from puzzlebox.errors import PuzzleboxError, unknown_name
-from puzzlebox.inference.checking import check
-from puzzlebox.inference.design import design_of
-from puzzlebox.inference.model_search import search
-from puzzlebox.inference.rescaling import time_rescaling
-from puzzlebox.inference.results import Fit
-from puzzlebox.inference.spreading import Client, spreading
+from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.units import By
 from puzzlebox.models import ModelLike
 from puzzlebox.models.catalogue import catalogue
+from puzzlebox.parallel.pieces import Client, spreading
 from puzzlebox.progress import typed_command
+from puzzlebox.simulation.design import design_of
 from puzzlebox.tasks import TaskLike
+from puzzlebox.validation.predictive_check import check
+from puzzlebox.validation.rescaling import time_rescaling
 
 Result = TypeVar("Result")
 

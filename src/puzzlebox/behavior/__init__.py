@@ -2,11 +2,7 @@
 
 from puzzlebox.behavior.common import NotApplicableError
 from puzzlebox.behavior.description import Description, describe
-from puzzlebox.behavior.experience import choice_rule, first_outcome_effect, switching_after_surprise
-from puzzlebox.behavior.history import history_kernels, two_step_stays, win_stay
-from puzzlebox.behavior.learning import choice_shares, learning_curve, reversal_curve
-from puzzlebox.behavior.matching import matching_law, matching_units, probability_matching
-from puzzlebox.behavior.operant import (
+from puzzlebox.behavior.event_summaries import (
     adaptation,
     changeovers,
     cumulative_records,
@@ -14,6 +10,10 @@ from puzzlebox.behavior.operant import (
     stay_durations,
     survivor_curves,
 )
+from puzzlebox.behavior.experience import choice_rule, first_outcome_effect, switching_after_surprise
+from puzzlebox.behavior.history import history_kernels, two_step_stays, win_stay
+from puzzlebox.behavior.learning import choice_shares, learning_curve, reversal_curve
+from puzzlebox.behavior.matching import matching_law, matching_units, probability_matching
 from puzzlebox.behavior.scalars import meaning, statistics
 
 __all__ = [

@@ -8,10 +8,10 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior import experience, history, learning, matching, operant
-from puzzlebox.behavior.choices import WIN_RULE, choices_of
+from puzzlebox.behavior import event_summaries, experience, history, learning, matching
 from puzzlebox.behavior.common import NotApplicableError, totals
 from puzzlebox.behavior.counts import load_counts
+from puzzlebox.behavior.episodes import WIN_RULE, choices_of
 from puzzlebox.behavior.scalars import meaning, statistics
 from puzzlebox.behavior.timeline import Timeline
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
@@ -34,14 +34,14 @@ FOR_TRIALS: Summaries = {
     "choice_rule": experience.choice_rule,
 }
 FOR_EVENTS: Summaries = {
-    "session_shares": operant.session_shares,
+    "session_shares": event_summaries.session_shares,
     **FOR_COUNTS,
     "time_matching": partial(matching.matching_law, measure="time"),
-    "stay_durations": operant.stay_durations,
-    "survivor_curves": operant.survivor_curves,
-    "changeovers": operant.changeovers,
-    "adaptation": operant.adaptation,
-    "cumulative_records": operant.cumulative_records,
+    "stay_durations": event_summaries.stay_durations,
+    "survivor_curves": event_summaries.survivor_curves,
+    "changeovers": event_summaries.changeovers,
+    "adaptation": event_summaries.adaptation,
+    "cumulative_records": event_summaries.cumulative_records,
 }
 
 
@@ -105,7 +105,7 @@ def _sizes(data: Trials | Events | pd.DataFrame, tables: dict[str, pd.DataFrame]
             "n_responses": timeline.counts("response", data.session_index).sum(axis=1).astype(int),
             "n_rewards": np.bincount(data.session_index[timeline.rows_of("reward")[0]], minlength=len(data.sessions)),
             "n_switches": totals(stays["session_index"], ~stays["censored"], len(data.sessions)).astype(int),
-            "minutes": operant.session_times(data).sum(axis=1) / 60,
+            "minutes": event_summaries.session_times(data).sum(axis=1) / 60,
         }
         return pd.DataFrame(amounts).groupby(data.sessions["subject"], sort=False).sum().reset_index()
     choices = choices_of(data)

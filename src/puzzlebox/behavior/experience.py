@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.choices import Choices, choices_of
 from puzzlebox.behavior.common import Floats, Indices, changes, means, ratio, require, running_total, totals
+from puzzlebox.behavior.episodes import Choices, choices_of
 from puzzlebox.behavior.matching import MOST_OPTIONS, seen_payoffs
 from puzzlebox.data.trials import Trials
 

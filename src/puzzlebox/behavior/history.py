@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from puzzlebox.behavior.choices import Choices, back, choices_of
 from puzzlebox.behavior.common import Flags, Floats, Indices, require, totals
+from puzzlebox.behavior.episodes import Choices, back, choices_of
 from puzzlebox.data.trials import Trials
 
 MOST_OPTIONS_IN_REGRESSION = 8

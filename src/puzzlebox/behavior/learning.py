@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.choices import Choices, choices_of
 from puzzlebox.behavior.common import Floats, Indices, changes, mean_over_subjects, numbering, ratio, require, shares_of
+from puzzlebox.behavior.episodes import Choices, choices_of
 from puzzlebox.behavior.matching import MOST_OPTIONS, choice_counts
 from puzzlebox.data.trials import Trials
 

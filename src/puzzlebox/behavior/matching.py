@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.choices import Choices, choices_of
 from puzzlebox.behavior.common import (
     Floats,
     Indices,
@@ -20,6 +19,7 @@ from puzzlebox.behavior.common import (
     totals,
 )
 from puzzlebox.behavior.counts import read_counts
+from puzzlebox.behavior.episodes import Choices, choices_of
 from puzzlebox.behavior.timeline import Timeline
 from puzzlebox.data.events import Events
 from puzzlebox.data.trials import Trials

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.choices import Choices, back, choices_of
 from puzzlebox.behavior.common import Flags, Floats, NotApplicableError, changes, means, ratio, shares_of, totals
+from puzzlebox.behavior.episodes import Choices, back, choices_of
+from puzzlebox.behavior.event_summaries import session_times, stay_variation
 from puzzlebox.behavior.experience import first_outcomes
 from puzzlebox.behavior.history import after_transitions
 from puzzlebox.behavior.learning import around_reversals
 from puzzlebox.behavior.matching import MOST_OPTIONS, choice_counts, deviation
-from puzzlebox.behavior.operant import session_times, stay_variation
 from puzzlebox.behavior.timeline import Timeline
 from puzzlebox.data.events import Events
 from puzzlebox.data.trials import Trials

@@ -39,7 +39,7 @@ def analyze(
         raise PuzzleboxError("Options for reading need a file to read. With no file, analyze runs on an example.")
     else:
         from puzzlebox.analysis.example import example
-        from puzzlebox.inference.saving import hash_of, require_room
+        from puzzlebox.results.storage import hash_of, require_room
 
         require_room(folder, overwrite, hash_of(simulated := example()))
         say(simulated.summary())
@@ -70,8 +70,8 @@ def check(
         files: Tables, logs, or folders of them.
         copies: How many times to simulate the experiment.
     """
-    from puzzlebox.inference.design import design_of
     from puzzlebox.inference.likelihood import Likelihood
+    from puzzlebox.simulation.design import design_of
 
     data, fixed = load(files, reading, output, overwrite), named_values("--fix", fix)
     design_of(data, task)  # an unknown schedule is refused before the fit
@@ -116,9 +116,9 @@ def reproduce(*names: str, seed: o.Seed = 0, output: o.Output = None, overwrite:
     Args:
         names: The phenomena to run; by default all.
     """
-    from puzzlebox.inference.saving import require_room
     from puzzlebox.report.gallery import gallery
     from puzzlebox.report.style import styled
+    from puzzlebox.results.storage import require_room
 
     if output is not None:
         require_room(output, overwrite)

@@ -128,7 +128,7 @@ def recover(
         within: Every subject is in both conditions, and not in one of two groups.
         studies: How many studies to simulate for the power.
     """
-    from puzzlebox.inference.saving import require_room
+    from puzzlebox.results.storage import require_room
 
     data = load(files, reading, output, overwrite) if files else None
     if output and not files:

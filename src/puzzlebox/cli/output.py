@@ -66,7 +66,7 @@ def _rounded(number: float) -> str:
 def load(files: Sequence[str], reading: Reading | None, output: Path | None, overwrite: bool) -> "Trials | Events":
     """Read the data and say what was read. Refuse the output folder now, if at all, and not after the work."""
     from puzzlebox.data import read
-    from puzzlebox.inference.saving import hash_of, require_room
+    from puzzlebox.results.storage import hash_of, require_room
 
     if not files:
         raise PuzzleboxError("Name at least one file or folder of data.")
@@ -88,7 +88,7 @@ def save_tables(
     command: str, tables: dict[str, Any], data: Any, notes: Iterable[str], output: Path | None, overwrite: bool
 ) -> None:
     """Save tables by file name, with `run.json`, if a folder was named."""
-    from puzzlebox.inference.saving import run_record, save_folder
+    from puzzlebox.results.storage import run_record, save_folder
 
     if output is not None:
         save_folder(output, tables, run_record(command, data, {}, notes), overwrite)

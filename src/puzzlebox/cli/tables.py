@@ -48,7 +48,7 @@ def simulate(
         subjects: How many.
         trials: How many in each session. Tasks in continuous time have the setting `duration` instead.
         sessions: How many for each subject.
-        inner: Add the model's inner quantities.
+        inner: Add the model's latent variables.
     """
     given = named_values("--set", set)
     table = pb.simulate(model, task, given, subjects=subjects, trials=trials, sessions=sessions, seed=seed, inner=inner)

@@ -81,7 +81,7 @@ class Agent:
         """Raise `PuzzleboxError` if it makes no sense in `self.layout`."""
 
     def note(self, **quantities: Array) -> None:
-        """Report inner quantities of this step: numbers, or one number per option."""
+        """Report latent variables of this step: numbers, or one number per option."""
         if taken := quantities.keys() & {*ROLES, "time", "event", "option", "clock", "done", "log_likelihood"}:
             raise PuzzleboxError(f"{self.name} notes {taken.pop()}, which is a column of every table. Rename it.")
         self._notes.update(quantities)
@@ -160,7 +160,7 @@ class Agent:
 
     @property
     def notes(self) -> dict[str, Array]:
-        """The inner quantities that it has reported during this step."""
+        """The latent variables that it has reported during this step."""
         return self._notes
 
     def undo_unless(self, keep: Array | bool, earlier: Memory) -> None:

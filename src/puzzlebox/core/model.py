@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,6 @@ from jax import Array
 from numpy.typing import NDArray
 
 from puzzlebox.core.agent import Agent, Row
-from puzzlebox.core.patches import state_mask
 from puzzlebox.core.record import Record, further_columns
 from puzzlebox.core.setting import Layout, Rewards
 from puzzlebox.core.task import Situation, Task
@@ -219,6 +219,12 @@ class Model(Agent):
         if "forgone" in rows:
             table |= by_option({"reward": rows.pop("forgone")}, layout.options)
         return table | by_option(rows, layout.options), starts
+
+
+@partial(jax.jit, static_argnums=1)
+def state_mask(state: Array, count: int) -> Array:
+    """1 at the state's index and 0 elsewhere, under a name that the engine recognises."""
+    return (jnp.arange(count) == state).astype(float)
 
 
 def log_softmax(preferences: Array, available: Array) -> Array:

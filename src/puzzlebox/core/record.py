@@ -10,8 +10,8 @@ import pandas as pd
 from jax import Array
 from numpy.typing import NDArray
 
-from puzzlebox.core.backend import computing, device
 from puzzlebox.core.setting import Layout, Rewards
+from puzzlebox.engine.backend import computing, device
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
 Floats = NDArray[np.float64]

@@ -227,7 +227,7 @@ class StayModel(Agent):
         if (reward[happens["reward"]] != 1).any():
             table["amount"] = np.where(event == "reward", reward[row], np.nan)
         further = {name.removeprefix("column:"): column[row] for name, column in rows.items()}
-        for name in rows.keys() & further.keys():  # an inner quantity belongs to the last of a step's events only
+        for name in rows.keys() & further.keys():  # a latent variable belongs to the last of a step's events only
             further[name] = further[name].astype(float)
             further[name][:-1][row[:-1] == row[1:]] = np.nan
         return table | by_option(further, task.layout.options), np.searchsorted(row, starts)

@@ -5,15 +5,15 @@ from typing import Any, Literal, Unpack, get_args
 
 from puzzlebox.data import ReadOptions, Source, read
 from puzzlebox.errors import PuzzleboxError, unknown_name
-from puzzlebox.inference.estimation import maximum_likelihood, maximum_posterior, piece_by_piece
-from puzzlebox.inference.groups import fit_group
-from puzzlebox.inference.hierarchy import unit_for_effects
+from puzzlebox.inference.fit_result import Fit
+from puzzlebox.inference.hierarchical.group_fit import fit_group
+from puzzlebox.inference.hierarchical.population import unit_for_effects
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.results import Fit
-from puzzlebox.inference.spreading import Client, spreading
-from puzzlebox.inference.unit_table import parameter_table
+from puzzlebox.inference.optimize.estimation import maximum_likelihood, maximum_posterior, piece_by_piece
+from puzzlebox.inference.parameter_table import parameter_table
 from puzzlebox.inference.units import By, Units
 from puzzlebox.models import ModelLike
+from puzzlebox.parallel.pieces import Client, spreading
 
 Method = Literal["mle", "map", "em", "bayes"]
 

@@ -11,10 +11,10 @@ from puzzlebox import models
 from puzzlebox.core import Agent
 from puzzlebox.core.model import by_option
 from puzzlebox.core.record import Floats, Integers, Record
-from puzzlebox.core.replay import inner_quantities, require_likelihood, traced_step
-from puzzlebox.core.replay import replay as replay_spans
 from puzzlebox.core.space import Space
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
+from puzzlebox.engine.replay import latent_variables, require_likelihood, traced_step
+from puzzlebox.engine.replay import replay as replay_spans
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.units import By, Units, unit_keys
 from puzzlebox.models import ModelLike
@@ -75,15 +75,15 @@ class Likelihood:
         part = Record(pd.DataFrame(), columns, record.layout, record.rewards, record.outcome[rows], ends, ends, ends)
         return self.but(record=part, units=Units(units.starts - first, units.stops - first, units.first))
 
-    def essence(self) -> tuple[Any, ...]:
+    def content(self) -> tuple[Any, ...]:
         """All that its values depend on. The model is there as what it computes, so an edit to its code counts."""
         part = self.trimmed()
         record, program = part.record, traced_step(self.model, part.record, len(self.space.entries))
         return program, self.model.smooth, repr(self.space), record.columns, record.outcome, vars(part.units)
 
     def table(self, values: Floats) -> pd.DataFrame:
-        """The record's rows, with the model's inner quantities at each unit's complete values."""
-        quantities = inner_quantities(self.model, self.record, values[self.units.owner])
+        """The record's rows, with the model's latent variables at each unit's complete values."""
+        quantities = latent_variables(self.model, self.record, values[self.units.owner])
         columns = by_option(quantities, self.record.layout.options)
         # A column of the user's keeps its data, under another name if the model has one like it.
         table = self.record.table
@@ -129,7 +129,7 @@ def log_likelihood(
 def replay(
     model: ModelLike, data: Source, parameters: Parameters | None = None, **read_options: Unpack[ReadOptions]
 ) -> pd.DataFrame:
-    """Every row of the data, with the model's one-step-ahead probabilities and inner quantities at these parameters."""
+    """Every row of the data, with the model's one-step-ahead probabilities and latent variables at these parameters."""
     observed = read(data, **read_options)
     likelihood, values = _assigned(model, observed, parameters)
     return as_given(likelihood.table(values), observed)

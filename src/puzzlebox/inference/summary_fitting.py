@@ -14,11 +14,11 @@ from puzzlebox.core.record import Floats
 from puzzlebox.core.space import Space
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
 from puzzlebox.errors import PuzzleboxError, unknown_name
-from puzzlebox.inference.design import Design, design_of
-from puzzlebox.inference.response_surface import closest_point
-from puzzlebox.inference.saving import as_html
+from puzzlebox.inference.optimize.response_surface import closest_point
 from puzzlebox.models import ModelLike
 from puzzlebox.progress import track
+from puzzlebox.results.storage import as_html
+from puzzlebox.simulation.design import Design, design_of
 from puzzlebox.tasks import TaskLike
 
 Summaries = str | Sequence[str] | Callable[[Any], Any] | None

@@ -1,10 +1,9 @@
-"""Learners that estimate what each option is worth, and choose by a softmax of those values."""
+"""What the learners that are driven by prediction errors have in common, and their parts build on."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core import Model, Parameter, Trial, baseline, rate, sensitivity
-from puzzlebox.core.patches import state_mask
 
 
 def look_up(table: Array, state: Array) -> Array:
@@ -87,52 +86,3 @@ class ValueLearner(ErrorDriven):
     def correct(self, taken: Array, error: Array) -> None:
         """Learn from an error in the value of what was taken."""
         self.values += self.step_size(error) * error * self.credit("values", taken)
-
-
-class QLearning(ValueLearner, learner="q-learning"):
-    """The delta rule with a softmax. Within an episode it looks ahead to the best next option (Watkins 1989).
-
-    error = reward + discount * max Q(next state) - Q(state, choice)
-    Q(state, choice) += learning_rate * error
-    P = softmax(inverse_temperature * Q(state))
-    """
-
-
-class ExpectedSarsa(ValueLearner, learner="expected-sarsa"):
-    """Like `q-learning`, but it looks ahead to the next options' values, weighted by its own policy."""
-
-    def future(self, trial: Trial) -> Array:
-        return (self.foresee(trial.ahead) * look_up(self.values, trial.next_state)).sum()
-
-
-class Sarsa(ValueLearner, learner="sarsa"):
-    """Like `q-learning`, but it looks ahead to the option that it really takes next.
-
-    A step's error therefore waits for the next choice, and is reported there as `onset_error`.
-    """
-
-    def start(self) -> None:
-        super().start()
-        if self.layout.multistep:
-            self.waiting_state, self.waiting_reward = jnp.zeros(()), jnp.zeros(())
-            self.waiting_choice = jnp.zeros(self.n_options)
-
-    def notice(self, trial: Trial) -> None:
-        super().notice(trial)
-        if self.layout.multistep:
-            goes_on = jnp.where(trial.first, 0.0, 1.0)
-            waiting = state_mask(self.waiting_state, self.n_states)[:, None] * (goes_on * self.waiting_choice)
-            ahead = self.waiting_reward + self.discount * (trial.taken * self.values).sum()
-            error = goes_on * (ahead - (waiting * self.values).sum())
-            self.note(onset_error=jnp.where(trial.first, jnp.nan, error))
-            self.correct(waiting, error)
-
-    def learn(self, trial: Trial) -> None:
-        error = trial.reward - (trial.taken * self.values).sum()
-        self.note(prediction_error=jnp.where(trial.done, error, jnp.nan))
-        earlier = self.memory
-        self.correct(trial.taken, error)
-        self.undo_unless(trial.done, earlier)
-        if self.layout.multistep:
-            self.waiting_state = (trial.state * jnp.arange(float(self.n_states))).sum()
-            self.waiting_choice, self.waiting_reward = trial.choice, trial.reward

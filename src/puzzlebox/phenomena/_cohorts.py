@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.core.record import Floats
-from puzzlebox.inference.simulation import simulate
+from puzzlebox.simulation.simulating import simulate
 
 
 def cohorts(

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from puzzlebox.data.events import Events, events_from_table
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.models import ModelLike
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks import TaskLike
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import final_memory, simulate
 from puzzlebox.phenomena._checks import Check, below, near
 from puzzlebox.phenomena._episodes import by_subject
 from puzzlebox.planning import average_reward
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import final_memory, simulate
 from puzzlebox.tasks import FiniteWorld
 from puzzlebox.tasks.worlds import Aliased
 

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from puzzlebox.core.record import Floats
-from puzzlebox.inference.simulation import final_memory
 from puzzlebox.phenomena._checks import Check, above, below, near
+from puzzlebox.simulation.simulating import final_memory
 
 SOURCE = "Baird (1995); Sutton & Barto (2018), chapter 11"
 

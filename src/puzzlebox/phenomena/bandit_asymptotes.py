@@ -8,10 +8,10 @@ instead, which at a rate of 0.75 earns 0.625 in place of 0.75. A softmax matches
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, above, near
 from puzzlebox.phenomena._episodes import by_subject
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 
 SOURCE = "Mongillo, Shteingart & Loewenstein (2014); Grant, Hake & Hornseth (1951), at second hand"
 

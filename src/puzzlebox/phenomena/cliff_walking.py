@@ -7,10 +7,10 @@ keeps away and earns more. Without exploration, SARSA takes the edge too.
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, above, below, near
 from puzzlebox.phenomena._episodes import by_episode, in_blocks
 from puzzlebox.planning import evaluate, policy_iteration
+from puzzlebox.simulation.simulating import simulate
 
 SOURCE = "Sutton & Barto (2018), example 6.6"
 

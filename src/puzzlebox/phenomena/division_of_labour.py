@@ -7,9 +7,9 @@ that cannot learn, that choice stays at chance, while one that is paid at once i
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import final_memory, simulate
 from puzzlebox.phenomena._checks import Check, above, near
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import final_memory, simulate
 from puzzlebox.tasks.conditioning import Conditioning
 from puzzlebox.tasks.worlds import Tree
 

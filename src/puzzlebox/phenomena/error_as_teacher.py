@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from puzzlebox.core import rate
 from puzzlebox.core.record import Floats
-from puzzlebox.inference.simulation import simulate
-from puzzlebox.models.values import QLearning
+from puzzlebox.models.sequential.temporal_difference import QLearning
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.bandits import Bandit
 
 SOURCE = "Our formulation"

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 
 from puzzlebox.behavior import history_kernels
 from puzzlebox.data import read_trials
-from puzzlebox.inference.estimation import likelihood_modes
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.simulation import simulate
+from puzzlebox.inference.optimize.estimation import likelihood_modes
 from puzzlebox.phenomena._checks import Check, above, below, near
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 
 SOURCE = "Corrado et al. (2005) and Lau & Glimcher (2005), in our form"
 

@@ -6,9 +6,9 @@ eight acts at random until it has pulled the loop and then pushed the door, whic
 
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, below, near
 from puzzlebox.phenomena._episodes import by_episode, in_blocks
+from puzzlebox.simulation.simulating import simulate
 
 SOURCE = "Thorndike (1898)"
 

@@ -7,11 +7,11 @@ gradient leads to always right, which earns 3. From above it leads to always lef
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.phenomena._episodes import by_episode, in_blocks
 from puzzlebox.planning import gradient_ascent, policy_iteration
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 
 SOURCE = "Mongillo, Shteingart & Loewenstein (2014); the tree is ours"
 

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from puzzlebox.behavior import probability_matching
 from puzzlebox.data import read_trials
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, above, below, near
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.gambles import BinaryPrediction
 
 SOURCE = "Our own demonstration"

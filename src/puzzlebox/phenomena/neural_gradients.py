@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from puzzlebox.core.record import Floats
-from puzzlebox.inference.simulation import final_memory
 from puzzlebox.phenomena._checks import Check, above, near
 from puzzlebox.phenomena._cohorts import by_trial, cohorts, course
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import final_memory
 
 SOURCE = "Seung (2003); Xie & Seung (2004); Fiete & Seung (2006)"
 

@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from puzzlebox.core.record import Floats
-from puzzlebox.inference.simulation import simulate
-from puzzlebox.neural.quantities import READ_OUTS
 from puzzlebox.phenomena._checks import Check, near
+from puzzlebox.signals.quantities import READ_OUTS
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.conditioning import CuePairs, ForcedAndFree
 
 SOURCE = "Morris, Nevet, Arkadir, Vaadia & Bergman (2006); Roesch, Calu & Schoenbaum (2007)"

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import binom
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.phenomena._episodes import by_subject
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.gambles import DecisionsFromExperience
 
 SOURCE = "Shteingart, Neiman & Loewenstein (2013), in our form"

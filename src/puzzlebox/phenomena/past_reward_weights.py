@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
 from puzzlebox.core.record import Floats
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.bandits import Bandit
 
 SOURCE = "Bayer & Glimcher (2005)"

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from puzzlebox.core.record import Floats
-from puzzlebox.inference.simulation import final_memory
 from puzzlebox.phenomena._checks import Check, above, below, near
 from puzzlebox.planning import evaluate, policy_gradient
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import final_memory
 
 SOURCE = "Williams (1992)"
 

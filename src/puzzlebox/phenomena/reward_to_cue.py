@@ -7,8 +7,8 @@ time of reward. Without learning the response stays at the reward, and an omissi
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, near
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.conditioning import Conditioning
 
 SOURCE = "Schultz, Dayan & Montague (1997)"

@@ -7,10 +7,10 @@ of choices on the share of income is about 1 - w. With no slow part the slope is
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.phenomena._episodes import by_subject
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.bandits import Baited
 
 SOURCE = "Iigaya et al. (2019), in our form"

@@ -8,10 +8,10 @@ That is the better one with probability q, so the group matches again.
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.phenomena._episodes import by_subject
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.gambles import BinaryPrediction
 
 SOURCE = "Our own demonstration, from the fixed points of the delta rule"

@@ -7,10 +7,10 @@ over. Reinforcement says to stay after both, and a delta rule does. Without iner
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, above, below
 from puzzlebox.phenomena._episodes import by_subject
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.gambles import DecisionsFromExperience
 
 SOURCE = "Nevo & Erev (2012), in our form"

@@ -12,9 +12,9 @@ from jax import Array
 from matplotlib.figure import Figure
 
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task, Trial, rate
-from puzzlebox.inference.simulation import simulate
-from puzzlebox.models.values import QLearning
+from puzzlebox.models.sequential.temporal_difference import QLearning
 from puzzlebox.phenomena._checks import Check, near
+from puzzlebox.simulation.simulating import simulate
 
 SOURCE = "Mongillo, Shteingart & Loewenstein (2014)"
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from puzzlebox.behavior import two_step_stays
 from puzzlebox.data.reading import read_trials
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, above, below, near
+from puzzlebox.simulation.simulating import simulate
 
 SOURCE = "Daw, Gershman, Seymour, Dayan & Dolan (2011)"
 

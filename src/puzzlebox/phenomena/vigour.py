@@ -7,9 +7,9 @@ average reward cannot move does not speed up.
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, above, near
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 
 SOURCE = "Niv, Daw, Joel & Dayan (2007)"
 

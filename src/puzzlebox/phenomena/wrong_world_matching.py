@@ -7,10 +7,10 @@ q^2 + (1 - q)^2 of them. The same learner with the right belief, that trials are
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.inference.simulation import simulate
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.phenomena._episodes import by_subject
 from puzzlebox.report.style import GREY
+from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks.gambles import BinaryPrediction
 
 SOURCE = "Green et al. (2010), in our minimal form"

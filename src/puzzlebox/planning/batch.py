@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from puzzlebox.core import Model, Parameter, Trial, safe_log
 from puzzlebox.core.record import Floats
-from puzzlebox.core.rollout import rollout
+from puzzlebox.engine.rollout import rollout
 from puzzlebox.errors import unknown_name
-from puzzlebox.models.values import Sarsa, look_up
+from puzzlebox.models.sequential.temporal_difference import Sarsa
+from puzzlebox.models.values import look_up
 from puzzlebox.planning.chains import no_finite_value
 from puzzlebox.planning.evaluation import (
     PolicyLike,

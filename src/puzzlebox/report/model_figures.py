@@ -14,11 +14,11 @@ from puzzlebox.report.drawing import axes, diagonal, guide, legend_above, logari
 from puzzlebox.report.style import COLOURS, GREY
 
 if TYPE_CHECKING:
-    from puzzlebox.inference.checking import FitCheck
-    from puzzlebox.inference.comparison import Comparison
-    from puzzlebox.inference.recovery import Recovery
-    from puzzlebox.inference.rescaling import Rescaling
-    from puzzlebox.inference.saving import FitTables
+    from puzzlebox.comparison.comparing import Comparison
+    from puzzlebox.results.storage import FitTables
+    from puzzlebox.validation.predictive_check import FitCheck
+    from puzzlebox.validation.recovery import Recovery
+    from puzzlebox.validation.rescaling import Rescaling
 
 MOST_UNITS, MOST_STATISTICS, _MOST_NAMED = 200, 12, 8
 

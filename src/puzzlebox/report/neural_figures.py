@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from puzzlebox.errors import PuzzleboxError
-from puzzlebox.neural import Signal
-from puzzlebox.neural.ranking import LEVEL
 from puzzlebox.report.style import COLOURS, GREY
+from puzzlebox.signals import Signal
+from puzzlebox.signals.scores import LEVEL
 
 _SHARE = "held-out share of variance"
 

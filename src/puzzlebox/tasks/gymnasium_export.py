@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from puzzlebox.core import Noise, Task, computing
-from puzzlebox.core.backend import compiled
+from puzzlebox.core import Noise, Task
+from puzzlebox.engine.backend import compiled, computing
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.tasks.catalogue import TaskLike, catalogue
 from puzzlebox.tasks.catalogue import task as find_task

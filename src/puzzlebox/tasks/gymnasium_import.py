@@ -16,8 +16,8 @@ from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
-from puzzlebox.core.backend import core_count
 from puzzlebox.data.cleaning.choices import MAX_OPTIONS, MAX_STATES
+from puzzlebox.engine.backend import core_count
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.tasks.dynamics import END
 from puzzlebox.tasks.finite import MDP, STEP_LIMIT

@@ -11,7 +11,7 @@ from puzzlebox.analysis.sections.checks import check_section
 from puzzlebox.analysis.sections.comparison import comparison_section
 from puzzlebox.analysis.sections.methods import methods
 from puzzlebox.analysis.sections.parameters import parameter_section
-from puzzlebox.analysis.sections.recovery import recovery_section
+from puzzlebox.analysis.sections.recoverability import recovery_section
 from puzzlebox.report.page import Block, Points, Section, Text, counted, render
 
 

@@ -8,8 +8,6 @@ import pandas as pd
 from puzzlebox.analysis.findings import Findings
 from puzzlebox.analysis.sections.behavior import curves
 from puzzlebox.behavior import describe
-from puzzlebox.inference.checking import FitCheck
-from puzzlebox.inference.rescaling import Rescaling
 from puzzlebox.report import figures
 from puzzlebox.report.page import (
     MOST_ROWS,
@@ -25,6 +23,8 @@ from puzzlebox.report.page import (
     share,
     span,
 )
+from puzzlebox.validation.predictive_check import FitCheck
+from puzzlebox.validation.rescaling import Rescaling
 
 
 def check_section(findings: Findings) -> Iterator[Block]:

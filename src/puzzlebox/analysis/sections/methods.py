@@ -12,7 +12,7 @@ from puzzlebox.analysis.ranking import DECISIVE, LEAST_LEAD
 from puzzlebox.core import Agent
 from puzzlebox.core.parameter import from_link
 from puzzlebox.core.space import Entry
-from puzzlebox.inference.intervals import Z_95
+from puzzlebox.inference.optimize.intervals import Z_95
 from puzzlebox.models.catalogue import catalogue
 from puzzlebox.report.page import Block, Points, Table, Text, counted, joined, number, span
 

@@ -1,0 +1,1 @@
+"""Which model predicts best: cross-validation, random-effects selection and the search over parts."""

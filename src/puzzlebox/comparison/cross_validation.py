@@ -1,0 +1,102 @@
+"""Prediction of data that a fit has not seen."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from puzzlebox.core.record import Floats, Integers, Record
+from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.optimize.estimation import piece_by_piece, posterior_modes
+from puzzlebox.inference.units import By, Units, unit_starts
+
+FOLDS = 5
+_LATER_CUTS = np.linspace(0.5, 1.0, 11)  # two folds of five pieces each
+_PIECES_PER_LATER_FOLD = 5
+
+
+@dataclass(frozen=True)
+class Folds:
+    """What to fit to, and the pieces of data that each such fit must predict.
+
+    A piece's likelihood is that of the rows `through` it minus that of the rows `before` it, since a learner that is
+    tested on later trials still has to live through the earlier ones.
+    """
+
+    training: Units
+    trained_unit: Integers  # the unit that each training set comes from
+    fold: Integers  # for each piece, the training set that predicts it
+    through: Units
+    before: Units
+    subject: Integers  # of each piece
+    n_choices: Integers
+    description: str
+
+    @classmethod
+    def of(cls, record: Record, by: By) -> "Folds":
+        """Hold out sessions where a unit has several, and otherwise its later trials."""
+        bounds, resets = unit_starts(record, by), record.memory_starts
+        sessions = np.intersect1d(record.session_starts, resets)  # those that can be left out without a trace
+        training: list[Integers] = []  # each a list of rows' ranges
+        trained_unit: list[int] = []
+        pieces: list[tuple[Any, ...]] = []  # fold, first row, stop
+        scored, first_session = record.scored_before, np.searchsorted(sessions, bounds)
+        for unit in range(len(bounds) - 1):
+            edges = sessions[first_session[unit] : first_session[unit + 1] + 1]
+            ranges = np.column_stack([edges[:-1], edges[1:]])
+            if len(ranges) > 1:
+                fold_of = np.arange(len(ranges)) % FOLDS
+                pieces += [(len(training) + fold, *rows) for fold, rows in zip(fold_of, ranges, strict=True)]
+                training += [ranges[fold_of != fold] for fold in range(fold_of.max() + 1)]
+            else:
+                start, stop = edges
+                cuts = start + np.searchsorted(scored[start:stop], scored[start] + _LATER_CUTS * np.ptp(scored[edges]))
+                cuts[-1] = stop
+                fold_of = len(training) + np.arange(len(cuts) - 1) // _PIECES_PER_LATER_FOLD
+                pieces += zip(fold_of, cuts[:-1], cuts[1:], strict=True)
+                training += [np.array([[start, cut]]) for cut in cuts[:-1:_PIECES_PER_LATER_FOLD]]
+            trained_unit += [unit] * (len(training) - len(trained_unit))
+        fold, starts, stops = np.array([piece for piece in pieces if piece[1] < piece[2]], int).reshape(-1, 3).T
+        owner = np.repeat(np.arange(len(training)), [len(ranges) for ranges in training])
+        trained = np.concatenate(training)
+        lived_from, each = resets[np.searchsorted(resets, starts, side="right") - 1], np.arange(len(fold))
+        return cls(
+            _as_units(resets, trained[:, 0], trained[:, 1], owner, len(training)),
+            np.array(trained_unit),
+            fold,
+            _as_units(resets, lived_from, stops, each, len(each)),
+            _as_units(resets, lived_from, starts, each, len(each)),
+            np.asarray(np.searchsorted(record.subject_starts, starts, side="right")) - 1,
+            scored[stops] - scored[starts],
+            _described(np.diff(first_session) > 1, by),
+        )
+
+    def score(self, likelihood: Likelihood, values: Floats) -> Floats:
+        """Each piece's log-likelihood, given the free values that were fitted to each training set."""
+        through, before = (
+            likelihood.but(units=units)(values[self.fold])[:, 0] for units in (self.through, self.before)
+        )
+        return through - before
+
+
+def held_out(likelihood: Likelihood, folds: Folds) -> Floats:
+    """Each piece's log-likelihood under a regularised fit, since one runaway maximum can swamp the sum."""
+    return folds.score(likelihood, piece_by_piece(posterior_modes, likelihood.but(units=folds.training)).values)
+
+
+def _as_units(resets: Integers, starts: Integers, stops: Integers, owner: Integers, count: int) -> Units:
+    """Ranges of rows, each beginning at a reset of memory, cut into spans at the resets within them."""
+    first = np.searchsorted(resets, starts)
+    counts = np.searchsorted(resets, stops) - first
+    spans = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+    ends = np.minimum(resets[spans + 1], np.repeat(stops, counts))
+    return Units.gather(resets[spans], ends, np.repeat(owner, counts), count)
+
+
+def _described(has_sessions: Any, by: By) -> str:
+    whose = {"subject": "each subject's", "session": "each session's", "all": "all"}[by]
+    sessions = f"whole sessions, in up to {FOLDS} folds, predicted from {whose} other sessions"
+    later = "the third quarter of the choices, predicted from the first half, and the last from the first three"
+    if has_sessions.all():
+        return sessions
+    return f"{sessions}; where there is one session, {later}" if has_sessions.any() else f"later trials: {later}"

@@ -1,0 +1,1 @@
+"""Replay and rollout: the two ways in which a model is run."""

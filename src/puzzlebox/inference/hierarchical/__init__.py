@@ -1,0 +1,1 @@
+"""Group models: formulas, empirical Bayes by Laplace approximations, and sampling."""

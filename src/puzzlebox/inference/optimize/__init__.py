@@ -1,0 +1,1 @@
+"""Each unit's optimum: the objective, the starts, the optimiser and the intervals."""

@@ -1,0 +1,133 @@
+"""What the search climbs: the likelihood or the posterior, in coordinates that suit it."""
+
+from math import isfinite
+
+import numpy as np
+
+from puzzlebox.core.record import Floats, Integers
+from puzzlebox.core.space import PRIORS, Entry, parse_prior
+from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.optimize.optimiser import Optimum, hessian_at, pattern_search, quasi_newton, rough_hessian_at
+
+_WIDEST_LINK = 30.0
+
+
+class Objective:
+    """The likelihood, in coordinates that are logarithmic over most of each range and linear near its ends.
+
+    That straightens the ridge on which a slower learner chooses more sharply, as the link scale does, but keeps the
+    bounds within reach, and maximum likelihood often lies on them.
+    """
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.entries = likelihood, likelihood.space.free
+        self.one_sided = np.array([_counts_from_low(entry) for entry in self.entries], bool)
+        self.origin = np.array([entry.low if _counts_from_low(entry) else entry.value for entry in self.entries])
+        self.linear_within = np.array([_linear_stretch(entry) for entry in self.entries])
+        self.limits = np.array([entry.search for entry in self.entries]).reshape(-1, 2).T
+        self.low, self.high = self.to_point(self.limits[0]), self.to_point(self.limits[1])
+
+    def to_point(self, values: Floats) -> Floats:
+        """Coordinates from parameter values."""
+        scaled = (values - self.origin) / self.linear_within
+        return np.where(self.one_sided, np.log1p(np.abs(scaled)), np.arcsinh(scaled))
+
+    def to_values(self, points: Floats) -> Floats:
+        """Parameter values from coordinates, exactly on a bound where the point is."""
+        values = self.origin + self.linear_within * np.where(self.one_sided, np.expm1(points), np.sinh(points))
+        return np.where(points <= self.low, self.limits[0], np.where(points >= self.high, self.limits[1], values))
+
+    def slope(self, points: Floats) -> Floats:
+        """The derivative of `to_values`."""
+        return self.linear_within * np.where(self.one_sided, np.exp(points), np.cosh(points))
+
+    def log_prior(self, points: Floats, units: Integers) -> Floats:
+        """The log prior density, followed by its gradient."""
+        return np.zeros((len(points), 1 + points.shape[1]))
+
+    def __call__(self, points: Floats, units: Integers, gradient: bool) -> Floats:
+        result = self.likelihood(self.to_values(points), units, gradient)
+        if gradient:
+            with np.errstate(invalid="ignore"):
+                result[:, 1:] *= self.slope(points)
+        return result + self.log_prior(points, units)[:, : result.shape[1]]
+
+    def maximise(
+        self,
+        starts: Floats,
+        units: Integers,
+        tolerance: float,
+        box: tuple[Floats, Floats] | None = None,
+        known: Optimum | None = None,
+    ) -> Optimum:
+        """Go uphill from each start, with gradients if the model has useful ones."""
+        low, high = box or (self.low, self.high)
+        if self.likelihood.model.smooth:
+            return quasi_newton(self, starts, units, low, high, tolerance, known)
+        return pattern_search(self, starts, units, low, high, tolerance)
+
+    def hessian_at(self, points: Floats, units: Integers) -> Floats:
+        """Minus the Hessian at each point."""
+        if self.likelihood.model.smooth:
+            return hessian_at(self, points, units, self.high)
+        return rough_hessian_at(self, points, units)
+
+
+def _counts_from_low(entry: Entry) -> bool:
+    """Not where the lower bound is far below zero, and so no guide to the size of the steps that matter."""
+    return entry.low >= -5 * entry.unit
+
+
+def _linear_stretch(entry: Entry) -> float:
+    if not _counts_from_low(entry):
+        return entry.unit
+    if not isfinite(entry.high):
+        return 0.1 * float(np.exp(entry.centre))
+    # A generous upper bound must not make the steps coarse where the estimates lie.
+    typical = max(entry.value - entry.low, entry.unit)
+    return min(entry.high - entry.low, 20 * typical) * (0.02 if entry.low >= 0 else 1.0)
+
+
+class Posterior(Objective):
+    """Likelihood times prior, on the link scale.
+
+    The prior is the parameters' own, or a normal with a centre for each unit and a common spread. A named prior is a
+    density in own units, so that the mode is the one that papers with such priors report.
+    """
+
+    def __init__(self, likelihood: Likelihood, centres: Floats | None = None, spread: Floats | None = None) -> None:
+        super().__init__(likelihood)
+        # Parameters without bounds may be in units of reward, and steps of about 1 should suit them too.
+        self.unit = np.array([entry.unit if entry.link == "identity" else 1.0 for entry in self.entries])
+        usual = np.array([entry.centre for entry in self.entries])
+        self.centres = np.broadcast_to(usual if centres is None else centres, (len(likelihood.units), len(usual)))
+        self.spread = np.array([entry.spread for entry in self.entries]) if spread is None else spread
+        reach = np.array([1e6 if entry.link == "identity" else _WIDEST_LINK for entry in self.entries])
+        self.low, self.high = usual / self.unit - reach, usual / self.unit + reach
+
+    def to_point(self, values: Floats) -> Floats:
+        return self.likelihood.space.to_link(values) / getattr(self, "unit", 1.0)
+
+    def to_values(self, points: Floats) -> Floats:
+        return self.likelihood.space.from_link(points * self.unit)
+
+    def slope(self, points: Floats) -> Floats:
+        return (self.to_values(points + 1e-5) - self.to_values(points - 1e-5)) / 2e-5
+
+    def log_prior(self, points: Floats, units: Integers) -> Floats:
+        distance = (points * self.unit - self.centres[units]) / self.spread
+        density = -(distance**2) / 2 - np.log(self.spread * np.sqrt(2 * np.pi))
+        gradient = -distance * self.unit / self.spread
+        for index, entry in enumerate(self.entries):
+            if entry.prior:
+                here, up, down = (_named(entry, self.to_values(points + shift)[:, index]) for shift in (0, 1e-3, -1e-3))
+                density[:, index], gradient[:, index] = here, (up - down) / 2e-3
+        return np.column_stack([density.sum(axis=1), gradient])
+
+
+def _named(entry: Entry, values: Floats) -> Floats:
+    import scipy.stats
+
+    family, *numbers = parse_prior(entry.prior)
+    name, *keywords = PRIORS[family]
+    return getattr(scipy.stats, name).logpdf(values, **dict(zip(keywords, numbers, strict=True)))

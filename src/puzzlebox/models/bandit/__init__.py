@@ -1,0 +1,1 @@
+"""Learners for trials of one choice."""

@@ -1,0 +1,1 @@
+"""Parts, which change one thing about any learner that suits them."""

@@ -1,0 +1,1 @@
+"""Learners that credit a choice with what follows it."""

@@ -1,0 +1,1 @@
+"""The one kind of result, how it was made, and its folder on disk."""

@@ -1,0 +1,185 @@
+"""`export`: trial-wise regressors as BIDS events files."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from puzzlebox.core.record import Floats
+from puzzlebox.data import ReadOptions, Source, Trials, read_trials
+from puzzlebox.errors import DataError, PuzzleboxError, unknown_name
+from puzzlebox.inference.fitting import Method, fit
+from puzzlebox.inference.units import By
+from puzzlebox.models import ModelLike
+from puzzlebox.results.storage import as_html, run_record, save_folder
+from puzzlebox.signals.quantities import numbers_in, quantities_of, several, spans
+from puzzlebox.signals.traces import seconds_in
+
+_MEANINGS = {
+    "onset": "When the event began, as given in the table of trials",
+    "duration": "How long the event lasted",
+    "trial_type": "The regressor that the row belongs to",
+    "modulation": "1 for an event. For <event>_<quantity>, that quantity less its mean over the session",
+    "trial": "The trial's number in the table of trials",
+    "step": "The step within the trial",
+    "choice": "The option that was chosen",
+    "reward": "The reward that followed",
+    "chosen_value": "The learned value of the chosen option, before the outcome",
+    "best_value": "The highest learned value on offer",
+    "state_value": "The learned value of the situation, before the choice",
+    "prediction_error": "The outcome less what was expected",
+    "novelty": "1 / sqrt(1 + earlier choices of this option in this state)",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Export:
+    """`table` has the events of all sessions. Indexing the result indexes that table."""
+
+    table: pd.DataFrame
+    sidecar: dict[str, Any]  # what each column means
+    notes: tuple[str, ...]
+    data: Trials
+    options: dict[str, Any]
+
+    def __getitem__(self, column: Any) -> Any:
+        return self.table[column]
+
+    @property
+    def verdict(self) -> str:
+        """What there is, in plain words."""
+        return f"{len(self.table):,} events for the regressors {', '.join(self.sidecar['trial_type']['Levels'])}."
+
+    def files(self) -> dict[str, Any]:
+        """What is saved, by file name."""
+        ending = f"task-{self.options['task']}_events"
+        files: dict[str, Any] = {f"{ending}.json": json.dumps(self.sidecar, indent=2)}
+        for (subject, session), events in self.table.groupby(["subject", "session"], observed=True, sort=False):
+            name = f"sub-{_label(subject)}_ses-{_label(session)}_{ending}.tsv"
+            if name in files:
+                raise DataError(f"Two sessions would both be {name}: BIDS keeps only letters and digits. Rename one.")
+            events = events.drop(columns=["subject", "session"])
+            files[name] = events.astype(object).where(events.notna(), "n/a")
+        return files
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write an `events.tsv` for each session, their sidecar and `run.json`."""
+        save_folder(folder, self.files(), run_record("export", self.data, self.options, self.notes), overwrite)
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.table), self.verdict, *self.notes])
+
+    def _repr_html_(self) -> str:
+        return as_html([self.verdict, *self.notes], self.table)
+
+
+def export(
+    data: Source,
+    *,
+    onset: str | None = None,
+    outcome: str | None = None,
+    duration: float = 0.0,
+    at_onset: str | Sequence[str] | None = None,
+    at_outcome: str | Sequence[str] | None = None,
+    task: str = "learning",
+    model: ModelLike = "q-learning",
+    method: Method = "map",
+    by: By = "subject",
+    fix: Mapping[str, float] | None = None,
+    seed: int = 0,
+    **read_options: Unpack[ReadOptions],
+) -> Export:
+    """Fit a model, and lay out its latent variables as BIDS events from which nilearn builds a design matrix.
+
+    Args:
+        data: Anything that `read` accepts; further keywords go to `read`.
+        onset: The column with the time at which each trial began, in seconds from the start of its scan.
+        outcome: The column with the time of each outcome.
+        duration: How long every event lasts, in seconds.
+        at_onset: The quantities or columns that modulate the onset. By default, the expected value.
+        at_outcome: Those that modulate the outcome. By default, reward and the expected value, as separate terms.
+        task: The task's label in the file names.
+        model: The model that is fitted to the choices.
+        method: How it is fitted, as in `fit`.
+        by: What shares one set of parameters, as in `fit`.
+        fix: Values at which to hold parameters.
+        seed: For `em` and `bayes`.
+    """
+    options: dict[str, Any] = {"onset": onset, "outcome": outcome, "duration": duration, "at_onset": at_onset}
+    options |= {"at_outcome": at_outcome, "task": task, "model": model, "method": method, "by": by, "fix": fix}
+    options |= {"seed": seed, **read_options}
+    if onset is None and outcome is None:
+        raise PuzzleboxError("Name the columns of times: --onset COLUMN, --outcome COLUMN, or both.")
+    for kind in ("onset", "outcome"):
+        if options[f"at_{kind}"] and options[kind] is None:
+            raise PuzzleboxError(f"--at-{kind} needs the times of those events. Add --{kind} COLUMN.")
+    if not 0 <= duration < np.inf or not re.fullmatch("[A-Za-z0-9]+", task):
+        raise PuzzleboxError("--duration must be 0 or more seconds, and --task may have only letters and digits.")
+    trials = read_trials(data, **read_options)
+    times = {kind: seconds_in(trials.table, options[kind]) for kind in ("onset", "outcome") if options[kind]}
+    fitted = fit(model, trials, method=method, by=by, fix=fix, seed=seed)
+    own = quantities_of(fitted, trials)
+    expected = [name for name in ("chosen_value", "state_value") if name in own][:1]
+    modulators = {"onset": several(at_onset) or expected, "outcome": several(at_outcome) or ["reward", *expected]}
+
+    pieces, notes = [], [f"Quantities are those of {fitted.model}, fitted to the choices.", *fitted.notes]
+    for kind, time in times.items():
+        happened = trials.teaches & (kind == "onset" or ~np.isnan(trials.reward))
+        heights = {kind: np.where(happened, 1.0, np.nan)}
+        heights |= {
+            f"{kind}_{n}": _centred(_values(n, trials, own), happened & ~np.isnan(time), trials)
+            for n in modulators[kind]
+        }
+        heights[f"{kind}_missed" if kind == "onset" else "no_outcome"] = np.where(happened, np.nan, 1.0)
+        for name, height in heights.items():
+            columns = {"onset": time, "duration": float(duration), "trial_type": name, "modulation": height}
+            pieces.append(pd.DataFrame(columns).dropna())
+        if untimed := int((happened & np.isnan(time)).sum()):
+            notes.append(f"{untimed:,} trials have no time in {options[kind]!r}, and so no {kind} event.")
+    events = pd.concat(pieces)
+    rows = events.index.to_numpy()
+    keys = [name for name in ("subject", "session", "trial", "step", "choice", "reward") if name in trials.table]
+    carried = trials.table[keys].assign(**own).iloc[rows]
+    table = pd.concat([events.reset_index(drop=True), carried.reset_index(drop=True)], axis=1)
+    table = table.iloc[np.lexsort([table["onset"], spans(trials.session_starts)[rows]])].reset_index(drop=True)
+    return Export(table, _sidecar(table, fitted.model), tuple(notes), trials, options)
+
+
+def _values(name: str, trials: Trials, own: Mapping[str, Floats]) -> Floats:
+    if name not in own and name not in trials.table:
+        raise unknown_name("quantity", name, [*own, *map(str, trials.table.columns)])
+    return own[name] if name in own else numbers_in(trials.table, name)
+
+
+def _centred(values: Floats, kept: np.ndarray, trials: Trials) -> Floats:
+    """So that a modulator does not repeat the event that it rides on."""
+    column = pd.Series(np.where(kept, values, np.nan))
+    return (column - column.groupby(spans(trials.session_starts)).transform("mean")).to_numpy()
+
+
+def _sidecar(table: pd.DataFrame, model: str) -> dict[str, Any]:
+    names = table.columns.drop(["subject", "session"])
+    sidecar: dict[str, Any] = {n: {"Description": _MEANINGS.get(n, f"The quantity {n} of {model}")} for n in names}
+    sidecar["onset"]["Units"] = sidecar["duration"]["Units"] = "s"
+    plain = {
+        "onset": "A trial begins",
+        "outcome": "An outcome is shown",
+        "onset_missed": "A trial begins in which the choice is missed",
+        "no_outcome": "The time of an outcome passes without one",
+    }
+    sidecar["trial_type"]["Levels"] = {
+        name: plain.get(name) or "The {}, modulated by {}".format(*name.split("_", 1))
+        for name in sorted(table["trial_type"].unique())
+    }
+    return sidecar
+
+
+def _label(value: object) -> str:
+    if not (label := re.sub("[^A-Za-z0-9]", "", str(value))):
+        raise DataError(f"BIDS labels have only letters and digits, and {str(value)!r} has none. Rename it.")
+    return label

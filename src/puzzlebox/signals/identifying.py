@@ -1,0 +1,127 @@
+"""`signal`: which prediction error, if any, is a recorded signal?"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, Unpack, get_args
+
+import numpy as np
+import pandas as pd
+
+from puzzlebox.core.record import Floats
+from puzzlebox.data import ReadOptions, Source, Trials, read_trials
+from puzzlebox.data.settings import PathLike
+from puzzlebox.errors import PuzzleboxError, unknown_name
+from puzzlebox.inference.fitting import Method, fit
+from puzzlebox.inference.units import By
+from puzzlebox.models import ModelLike
+from puzzlebox.signals.hypotheses import OUTCOME_ERRORS, At, candidates_at, error_at, inseparable, named_candidates
+from puzzlebox.signals.quantities import READ_OUTS, numbers_in, quantities_of, several
+from puzzlebox.signals.recordings import controls_of, recordings_of
+from puzzlebox.signals.scores import LEVEL, asymmetry, rank, standard_errors_across
+from puzzlebox.signals.signal_result import Signal
+from puzzlebox.signals.traces import bin_edges, cut
+
+
+def signal(
+    data: Source,
+    *,
+    recorded: str | Sequence[str],
+    at: At = "outcome",
+    model: ModelLike = "q-learning",
+    quantity: str | Sequence[str] | None = None,
+    control: str | Sequence[str] | None = None,
+    unit: str | None = None,
+    trace: PathLike | pd.DataFrame | None = None,
+    event: str | None = None,
+    window: tuple[float, float] = (-0.5, 2.0),
+    bin_width: float = 0.1,
+    method: Method = "map",
+    by: By = "subject",
+    fix: Mapping[str, float] | None = None,
+    seed: int = 0,
+    **read_options: Unpack[ReadOptions],
+) -> Signal:
+    """Fit behaviour, derive each candidate's regressor, and rank the candidates by how well they predict a recording.
+
+    Args:
+        data: Anything that `read` accepts; further keywords go to `read`.
+        recorded: The column with one recorded number per trial, or a column for each recorded unit.
+        at: Whether it is the response to the trial's `onset` or to its `outcome`.
+        model: The learner of values that is fitted to the choices.
+        quantity: Further candidates: `MODEL:QUANTITY`, a quantity of `model`, or a column of the table.
+        control: Columns whose effect is taken out first, such as a reaction time.
+        unit: The column that says which unit a row was recorded from, where units were recorded one at a time.
+        trace: A table of samples with `time` in seconds. `recorded` then names its columns.
+        event: For a trace, the column of the trials with the time that lags count from.
+        window: For a trace, the first and last time around the event, in seconds.
+        bin_width: For a trace, the seconds that each lag averages over.
+        method: How behaviour is fitted, as in `fit`.
+        by: What shares one set of parameters, as in `fit`.
+        fix: Values at which to hold parameters of `model`.
+        seed: For the surrogate sessions behind the p-values.
+    """
+    options: dict[str, Any] = {"recorded": recorded, "at": at, "model": model, "quantity": quantity, "control": control}
+    options |= {"unit": unit, "method": method, "by": by, "fix": fix, "seed": seed, **read_options}
+    if at not in get_args(At):
+        raise unknown_name("moment", at, get_args(At))
+    if (trace is None) != (event is None):
+        raise PuzzleboxError("--trace and --event go together: the samples, and the column of times to cut them at.")
+    if not (names := several(recorded)):
+        raise PuzzleboxError("Name the column that was recorded: --recorded COLUMN")
+    trials, centres = read_trials(data, **read_options), None
+    if trace is None or event is None:
+        channels = {name: numbers_in(trials.table, name)[:, None] for name in names}
+    else:
+        edges = bin_edges(window, bin_width)
+        channels, centres = cut(trace, names, trials, event, edges), np.round((edges[1:] + edges[:-1]) / 2, 9)
+        options |= {"trace": trace, "event": event, "window": window, "bin_width": bin_width}
+    controls = controls_of(trials.table, several(control))
+
+    fitted = fit(model, trials, method=method, by=by, fix=fix, seed=seed)
+    own = quantities_of(fitted, trials)
+    other = cache(lambda name: quantities_of(fit(name, trials, method=method, by=by, seed=seed), trials))
+    candidates = candidates_at(at, trials, own, fitted.model)
+    candidates |= named_candidates([q for q in several(quantity) if q not in candidates], at, trials, own, other)
+    terms = {name: term for candidate in candidates.values() for name, term in candidate.items()}
+    terms |= _bends(at, trials, own)
+    wanted = trials.step == 0 if at == "onset" else trials.ends_episode
+    recordings, left_out = recordings_of(trials, channels, unit, terms, controls, wanted & trials.teaches)
+    # At the outcome, anything that goes with reward would pass for a response of its own, a bend at zero included.
+    given = ("reward",) * (at == "outcome")
+    scores = rank(recordings, {name: tuple(candidate) for name, candidate in candidates.items()}, given, seed)
+
+    lag = _strongest_lag(scores.table)
+    table = scores.table[scores.table["lag"] == lag].reset_index(drop=True)
+    leader = table["model"][table["model"].isin([*READ_OUTS, *OUTCOME_ERRORS])].iloc[0]
+    units = asymmetry(recordings, given, f"{leader} error", f"{leader} negative", lag, seed)
+    used = np.zeros(len(trials), bool)
+    used[np.concatenate([recording.rows for recording in recordings])] = True
+    notes = [
+        f"Used {used.sum():,} of {wanted.sum():,} trials. Values are those of {fitted.model}, fitted to the choices.",
+        f"Drift was removed within each session. p_value is corrected for the {len(candidates)} candidates"
+        + (f" and {len(centres)} lags" if centres is not None else "")
+        + f". Standard errors are across {standard_errors_across(len(scores.subjects))}.",
+        f"The response to negative errors is weaker in {units['weaker_for_negative'].sum():,} of {len(units):,} "
+        "recorded units.",
+        *left_out,
+        *fitted.notes,
+    ]
+    by_subject = pd.DataFrame(scores.by_subject[..., lag], pd.Index(scores.subjects, name="subject"), [*candidates])
+    limit = inseparable(trials, own, used) if at == "onset" else ""
+    lags = None if centres is None else scores.table.assign(lag=centres[scores.table["lag"]])
+    table = table.drop(columns="lag") if centres is None else table.assign(lag=centres[lag])
+    table["separable"] = ~table["model"].isin(READ_OUTS) | (not limit)
+    return Signal(table, by_subject, units, lags, limit, tuple(notes), trials, options)
+
+
+def _bends(at: At, trials: Trials, own: dict[str, Floats]) -> dict[str, Floats]:
+    """Each kind of prediction error, and its negative part."""
+    errors = {name: error_at(at, trials, own, name) for name in (READ_OUTS if at == "onset" else OUTCOME_ERRORS)}
+    whole = {f"{name} error": error for name, error in errors.items()}
+    return whole | {f"{name} negative": np.minimum(error, 0.0) for name, error in errors.items()}
+
+
+def _strongest_lag(table: pd.DataFrame) -> int:
+    """Where a candidate that passes its test predicts most, or else where any does."""
+    passed = table[table["p_value"] < LEVEL]
+    return int(table.loc[(table if passed.empty else passed)["r_squared"].idxmax(), "lag"])

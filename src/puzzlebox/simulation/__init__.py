@@ -1,0 +1,1 @@
+"""`simulate`, and a recorded design as a world."""

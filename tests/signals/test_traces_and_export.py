@@ -1,0 +1,107 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import puzzlebox as pb
+from puzzlebox.report.neural_figures import time_course
+from puzzlebox.signals.traces import bin_edges, cut
+
+
+@pytest.fixture
+def timed(morris):
+    table = morris(0, subjects=2, trials=200, learning_rate=0.2)
+    return table.assign(cue_time=4.0 * table["trial"], outcome_time=4.0 * table["trial"] + 2)
+
+
+def trace_of(table, response):
+    """20 samples a second of drift and noise, with `response` from 0.3 to 0.6 s after each cue."""
+    generator, pieces = np.random.default_rng(0), []
+    for subject, own in table.groupby("subject"):
+        values = 0.3 * generator.normal(size=16_200) + 0.01 * generator.normal(size=16_200).cumsum()
+        values[80 * own["trial"].to_numpy()[:, None] + np.arange(6, 12)] += response[own.index].to_numpy()[:, None]
+        pieces.append(pd.DataFrame({"subject": subject, "time": np.arange(16_200) / 20, "dff": values}))
+    return pd.concat(pieces, ignore_index=True)
+
+
+def test_a_response_is_found_at_its_lags_and_nowhere_else(timed, tmp_path):
+    trace_of(timed, timed["sarsa"]).sample(frac=1, random_state=0).to_csv(tmp_path / "trace.csv", index=False)
+    result = pb.signal(timed, recorded="dff", at="onset", trace=tmp_path / "trace.csv", event="cue_time")
+    assert result.best == "sarsa" and len(result.lags) == 25 * 7
+    assert sorted(set(result.lags.query("p_value < 0.05")["lag"])) == [0.35, 0.45, 0.55]
+    assert (result.lags["p_value"] >= result.lags["p_uncorrected"]).all()
+    assert list(time_course(Figure().subplots(), result).lines[0].get_xdata()[:2]) == [-0.45, -0.35]
+
+
+def test_bins_are_means_of_their_samples(timed):
+    time = np.arange(0, 100, 0.05)
+    trace = pd.DataFrame({"mouse": "2", "time": time, "dff": np.where(np.isclose(time, 8.0), np.nan, time)})
+    means = cut(trace, ["dff"], pb.read(timed), "cue_time", bin_edges((-0.2, 0.2), 0.2))["dff"]
+    assert np.isnan(means[:200]).all() and np.isnan(means[225:]).all()
+    np.testing.assert_allclose(means[200:202], [[3.875, 4.075], [7.875, 8.1]])
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda trace: trace.drop(columns="subject"), {}, "needs a column for subject"),
+        (lambda trace: trace.assign(subject=trace["subject"] + 10), {}, "no samples for 1"),
+        (lambda trace: trace.assign(time=1000 * trace["time"]), {}, "same clock"),
+        (lambda trace: pd.concat([trace, trace]), {}, "two samples"),
+        (lambda trace: trace, {"bin_width": 0.01}, "time between samples"),
+        (lambda trace: trace, {"bin_width": 1e-9}, "the limit is 500"),
+        (lambda trace: trace, {"window": (1, 0)}, "earlier to a later"),
+    ],
+)
+def test_a_trace_that_does_not_fit_is_refused(timed, change, options, message):
+    with pytest.raises(pb.PuzzleboxError, match=message):
+        pb.signal(timed, recorded="dff", trace=change(trace_of(timed, timed["sarsa"])), event="cue_time", **options)
+
+
+def test_regressors_follow_the_rows_of_the_input(timed):
+    shuffled = timed.sample(frac=1, random_state=0).reset_index(drop=True)
+    found = pb.regressors(shuffled, fix={"learning_rate": 0.2, "inverse_temperature": 3.0})
+    for learner, name in {"sarsa": "chosen", "q-learning": "best", "actor-critic": "state"}.items():
+        np.testing.assert_allclose(found[f"{name}_value"], shuffled[learner], atol=1e-12)
+        centred = shuffled[learner] - shuffled.groupby("subject")[learner].transform("mean")
+        np.testing.assert_allclose(found[f"onset_error_{learner.replace('-', '_')}"], centred, atol=1e-12)
+    np.testing.assert_allclose(found["prediction_error"], shuffled["reward"] - shuffled["sarsa"], atol=1e-12)
+
+
+def test_a_miss_keeps_its_row(timed):
+    timed.loc[10, ["choice", "reward"]] = np.nan
+    found = pb.regressors(timed)
+    assert len(found) == len(timed) and list(found.index[found["chosen_value"].isna()]) == [10]
+    assert np.isfinite(found.loc[10, "best_value"])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_nilearn_builds_a_design_matrix_from_the_export(timed, tmp_path):
+    first_level = pytest.importorskip("nilearn.glm.first_level")
+    timed.loc[199, ["choice", "reward", "outcome_time"]] = np.nan
+    fix = {"learning_rate": 0.2, "inverse_temperature": 3.0}
+    pb.export(timed, onset="cue_time", outcome="outcome_time", duration=1, fix=fix).save(tmp_path)
+    file = tmp_path / "sub-1_ses-1_task-learning_events.tsv"
+    events, text = pd.read_csv(file, sep="\t"), pd.read_csv(file, sep="\t", keep_default_na=False, dtype=str)
+    assert list(events.columns[:2]) == ["onset", "duration"] and events["onset"].is_monotonic_increasing
+    assert (text != "").all(axis=None) and text["choice"].iloc[-1] == "n/a"
+    assert set(json.loads((tmp_path / "task-learning_events.json").read_text())) == set(events.columns)
+
+    frames, own = np.arange(0, 820, 2.0), timed[:199]
+    design = first_level.make_first_level_design_matrix(frames, events, hrf_model="spm", drift_model=None)
+    names = {"onset", "onset_chosen_value", "onset_missed", "outcome", "outcome_reward", "outcome_chosen_value"}
+    assert set(design) == names | {"constant"}
+    pulses = [own["cue_time"], np.ones(199), own["sarsa"] - own["sarsa"].mean()]
+    expected = first_level.compute_regressor(pulses, "spm", frames)[0][:, 0]
+    np.testing.assert_allclose(design["onset_chosen_value"], expected, atol=1e-8)
+
+
+def test_export_refuses_what_it_cannot_write(timed, tmp_path):
+    with pytest.raises(pb.PuzzleboxError, match="--onset COLUMN"):
+        pb.export(timed)
+    with pytest.raises(pb.PuzzleboxError, match="must be in seconds"):
+        pb.export(timed.assign(cue_ms=1), onset="cue_ms")
+    with pytest.raises(pb.PuzzleboxError, match="would both be sub-m1"):
+        pb.export(timed.assign(subject=timed["subject"].map({1: "m-1", 2: "m_1"})), onset="cue_time").save(tmp_path)

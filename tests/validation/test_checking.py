@@ -1,0 +1,145 @@
+"""Checks of a fit, the search for parts, fits to summaries, the ceiling and drift."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import puzzlebox as pb
+from puzzlebox.comparison import ceiling, model_search
+from puzzlebox.comparison.cross_validation import Folds
+from puzzlebox.comparison.model_search import search
+from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.optimize import response_surface
+from puzzlebox.inference.optimize.response_surface import closest_point
+from puzzlebox.inference.summary_fitting import fit_summaries
+from puzzlebox.validation.drift import drift
+from puzzlebox.validation.predictive_check import _compared, check
+
+
+@pytest.fixture(scope="module")
+def sticky():
+    return pb.read(pb.simulate("q-learning+perseveration", "baited", {"perseveration": 1}, subjects=6, sessions=3))
+
+
+def test_a_check_names_what_a_model_misses_and_passes_the_truth(sticky):
+    wrong = check(pb.fit("q-learning", sticky), copies=39)
+    table = wrong.table.set_index("statistic")
+    assert table.loc["stay", "fails"]
+    assert table.loc["stay", "observed"] > table.loc["stay", "upper"] > table.loc["stay", "simulated"]
+    assert (table["fails"] == ~table["observed"].between(table["lower"], table["upper"])).all()
+    assert any("a choice is repeated" in sentence for sentence in wrong.failures)
+    assert "baited" in wrong.schedule
+    assert len(wrong.example) == len(sticky)
+    assert not check(pb.fit("q-learning+perseveration", sticky), copies=39).failures
+
+
+def test_the_family_wise_error_is_five_percent_for_skewed_correlated_statistics():
+    generator, failed = np.random.default_rng(0), []
+    for _ in range(600):
+        draws = np.exp((generator.normal(size=(40, 1)) + generator.normal(size=(40, 12))) / 2)
+        failed.append(_compared(draws[0], draws[1:])["fails"].any())
+    assert 0.02 < np.mean(failed) < 0.08
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("by", "method"), [("subject", "mle"), ("session", "mle"), ("session", "map")])
+def test_a_true_model_seldom_fails(by, method):
+    tables = (pb.simulate("q-learning+bias", "baited", subjects=20, sessions=10, trials=60, seed=s) for s in range(30))
+    checks = (check(pb.fit("q-learning+bias", table, by=by, method=method), copies=39) for table in tables)
+    assert np.mean([bool(each.failures) for each in checks]) <= 0.1
+
+
+def test_a_free_operant_fit_is_checked_in_a_named_task():
+    events = pb.read(pb.simulate("transition-rate", "concurrent-vi(duration=900)", subjects=4))
+    fit = pb.fit("constant-rate", events)
+    with pytest.raises(pb.PuzzleboxError, match="Name the task"):
+        check(fit)
+    result = check(fit, task="concurrent-vi", copies=19)
+    assert result.example.session_ends.tolist() == pytest.approx([900] * 4)
+    assert not result.table.set_index("statistic").loc["switch_rate", "fails"]
+
+
+def test_the_search_finds_the_part_that_made_the_data(sticky):
+    found = search("q-learning", sticky, parts=["perseveration", "lapse"])
+    assert found.best == "q-learning+perseveration"
+    kept = found.table.iloc[0]
+    assert kept["final_gain"] > 2 * kept["final_gain_standard_error"]
+    with pytest.raises(pb.PuzzleboxError, match="forgone"):
+        search("q-learning", sticky, parts=["counterfactual"])
+
+
+def rows_of(*all_units):
+    return {row for units in all_units for span in zip(units.starts, units.stops, strict=True) for row in range(*span)}
+
+
+@pytest.mark.parametrize(("subjects", "sessions"), [(1, 1), (3, 2), (3, 7), (25, 1)])
+def test_the_search_never_touches_the_rows_of_the_final_score(subjects, sessions):
+    data = pb.read(pb.simulate("q-learning", "baited", subjects=subjects, sessions=sessions, trials=80))
+    searching, final, _ = model_search._divided(
+        model_search._Family.of("q-learning", [], data, "subject", {}), "subject"
+    )
+    inner, scored = searching.folds, rows_of(final.folds.through) - rows_of(final.folds.training)
+    assert len(scored) >= len(data) / 20
+    assert not scored & rows_of(inner.training, inner.through)
+    assert (inner.through.lengths - inner.before.lengths == inner.n_choices).all()
+
+
+def test_the_response_surface_finds_a_minimum_through_noise():
+    generator, truth = np.random.default_rng(0), np.array([1.5, -0.5])
+
+    def misses(point, _):
+        curves = [np.array([np.tanh(x / 2) + y, np.exp(x / 2), y**3 + y]) for x, y in (point, truth)]
+        return curves[0] - curves[1] + 0.05 * generator.normal(size=3)
+
+    assert closest_point(misses, 2, np.arange(3), 0, "") == pytest.approx(truth, abs=0.06)
+
+
+def test_a_model_without_a_likelihood_is_fitted_to_summaries(monkeypatch):
+    monkeypatch.setattr(response_surface, "_ROUNDS", 3)
+    world, model = "decisions-from-experience(full_feedback=True)", "i-saw(expected_trials=20)"
+    others = {"most_inertia": 0.8, "most_recency": 0.1, "most_mean_weight": 0.5}
+    data = pb.simulate(model, world, others | {"most_exploration": 0.7}, subjects=200, trials=20)
+    fit = fit_summaries(model, data, ["stay", "share_risky"], per="problem", fix=others)
+    assert fit.parameters["most_exploration"] == pytest.approx(0.7, abs=0.12)
+    assert fit.table["observed"].iloc[3] == pytest.approx((data.query("problem == 2")["choice"] == "risky").mean())
+    assert fit.predict(data.query("problem == 2"))["simulated"].tolist() == pytest.approx(
+        fit.table.query("problem == 2")["simulated"].tolist(), abs=0.02
+    )
+
+
+def test_summaries_that_cannot_serve_are_refused(sticky):
+    for summaries, complaint in {"sta": "Did you mean 'stay'", "stay": "cannot determine 2"}.items():
+        with pytest.raises(pb.PuzzleboxError, match=complaint):
+            fit_summaries("q-learning", sticky, summaries)
+
+
+def test_the_network_learns_a_rule_and_never_sees_what_it_predicts(monkeypatch):
+    monkeypatch.setattr(ceiling, "_UPDATES", 250)
+    given = {"win_stay": 0.9, "lose_shift": 0.9}
+    data = pb.read(pb.simulate("win-stay-lose-shift", "bandit", given, subjects=20, trials=200))
+    likelihood = Likelihood.of("recurrent-network(units=4)", data, "subject")
+    folds = Folds.of(likelihood.record, "subject")
+    scores = ceiling.network_held_out(likelihood, folds)
+    assert scores.sum() / folds.n_choices.sum() == pytest.approx(0.9 * np.log(0.9) + 0.1 * np.log(0.1), abs=0.06)
+
+    # The first piece ends by trial 111, so nothing later may change its score.
+    spoilt = replace(data, choice=np.where(data.table["trial"] > 111, 0, data.choice).astype(np.int32))
+    again = ceiling.network_held_out(Likelihood.of(likelihood.model, spoilt, "subject"), folds)
+    assert again[::10] == pytest.approx(scores[::10], rel=1e-9)
+    assert again[1::10] != pytest.approx(scores[1::10])
+
+
+def test_drift_takes_animals_as_the_unit(sticky):
+    fit = pb.fit("q-learning", sticky, by="session")
+    slopes, session = np.array([0.08, 0.1, 0.12, 0.09, 0.11, 0.1]), np.tile([0, 1, 2], 6)
+    planted = {
+        "learning_rate": 0.2 + slopes.repeat(3) * session,
+        "inverse_temperature": 4 + np.repeat([1, -1], 9) * session,
+    }
+    result = drift(replace(fit, parameters=fit.parameters.assign(**planted)))
+    margin = 2.570582 * slopes.std(ddof=1) / 6**0.5
+    assert result.table.loc[0, ["slope", "lower", "upper"]].tolist() == pytest.approx([0.1, 0.1 - margin, 0.1 + margin])
+    assert result.verdict == "Across 6 subjects, learning_rate rises by 0.1 per session."
+    with pytest.raises(pb.PuzzleboxError, match="each session"):
+        drift(pb.fit("q-learning", sticky))
