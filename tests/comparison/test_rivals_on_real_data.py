@@ -8,7 +8,7 @@ from scipy.stats import ttest_rel
 import puzzlebox as pb
 from puzzlebox.comparison.model_search import search
 from puzzlebox.inference.summary_fitting import fit_summaries
-from puzzlebox.simulation.design import design_of
+from puzzlebox.simulation import design_of
 from puzzlebox.validation.predictive_check import check
 
 pytestmark = pytest.mark.usefixtures("real_data")

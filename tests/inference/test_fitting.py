@@ -163,7 +163,7 @@ def test_the_table_of_estimates_replays_with_its_fixed_values_and_its_empty_unit
     fit = pb.fit("q-learning", data, fix={"initial_value": 0.5})
     assert (fit.parameters["initial_value"] == 0.5).all()
     assert pb.log_likelihood("q-learning", data, fit.parameters) == pytest.approx(fit.log_likelihood)
-    with pytest.raises(pb.PuzzleboxError, match="finite number"):
+    with pytest.raises(pb.PuzzleboxError, match="no learning_rate for"):
         pb.log_likelihood("q-learning", table, fit.parameters)
 
 

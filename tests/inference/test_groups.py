@@ -249,7 +249,7 @@ def test_effects_of_two_factors_in_own_units_are_differences_between_cells():
     likelihood = Likelihood.of("q-learning", pb.read(table, covariates=subjects.assign(subject=range(1, 8))), "subject")
     population = Population.of(likelihood, ["learning_rate ~ drug * sex"])
     exact = np.linalg.lstsq(population.regressors.predictors[:, 0], [*cells.values(), -2.0])[0]
-    rows = group_fit._terms(Posterior(likelihood), population, "subject", np.stack([exact, exact]), np.ones((2, 1)))
+    rows = group_fit._terms(Posterior(likelihood), population, np.stack([exact, exact]), np.ones((2, 1)))
     own = {term: value for name, term, scale, value in rows if (name, scale) == ("learning_rate", "own")}
     assert own["drug[c vs a]"] == pytest.approx(expit(0.5) - expit(-2))
     assert own["drug[b vs a]:sex[y vs x]"] == pytest.approx(expit(2) - expit(0) - (expit(-1) - expit(-2)))

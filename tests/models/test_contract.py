@@ -10,7 +10,7 @@ import pytest
 import puzzlebox as pb
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.models.catalogue import catalogue, needs
-from puzzlebox.simulation.simulating import space_in
+from puzzlebox.simulation.simulator import space_in
 
 LEARNERS = {name: member for name, member in catalogue("learner").items() if issubclass(member, pb.Model)}
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import puzzlebox as pb
-from puzzlebox.results.storage import hash_of
+from puzzlebox.results.provenance import hash_of
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import pytest
 
 import puzzlebox as pb
 from puzzlebox.core.space import Space
-from puzzlebox.simulation.design import design_of
+from puzzlebox.simulation import design_of
 from puzzlebox.simulation.payoffs import UnknownScheduleError
 
 

@@ -12,6 +12,7 @@ from puzzlebox.comparison.model_search import search
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize import response_surface
 from puzzlebox.inference.optimize.response_surface import closest_point
+from puzzlebox.inference.options import Fitting
 from puzzlebox.inference.summary_fitting import fit_summaries
 from puzzlebox.validation.drift import drift
 from puzzlebox.validation.predictive_check import _compared, check
@@ -76,9 +77,7 @@ def rows_of(*all_units):
 @pytest.mark.parametrize(("subjects", "sessions"), [(1, 1), (3, 2), (3, 7), (25, 1)])
 def test_the_search_never_touches_the_rows_of_the_final_score(subjects, sessions):
     data = pb.read(pb.simulate("q-learning", "baited", subjects=subjects, sessions=sessions, trials=80))
-    searching, final, _ = model_search._divided(
-        model_search._Family.of("q-learning", [], data, "subject", {}), "subject"
-    )
+    searching, final, _ = model_search._divided(model_search._Family.of("q-learning", [], data, Fitting()), "subject")
     inner, scored = searching.folds, rows_of(final.folds.through) - rows_of(final.folds.training)
     assert len(scored) >= len(data) / 20
     assert not scored & rows_of(inner.training, inner.through)
@@ -120,12 +119,12 @@ def test_the_network_learns_a_rule_and_never_sees_what_it_predicts(monkeypatch):
     data = pb.read(pb.simulate("win-stay-lose-shift", "bandit", given, subjects=20, trials=200))
     likelihood = Likelihood.of("recurrent-network(units=4)", data, "subject")
     folds = Folds.of(likelihood.record, "subject")
-    scores = ceiling.network_held_out(likelihood, folds)
+    scores = ceiling.network_held_out(likelihood, folds, 0)
     assert scores.sum() / folds.n_choices.sum() == pytest.approx(0.9 * np.log(0.9) + 0.1 * np.log(0.1), abs=0.06)
 
     # The first piece ends by trial 111, so nothing later may change its score.
     spoilt = replace(data, choice=np.where(data.table["trial"] > 111, 0, data.choice).astype(np.int32))
-    again = ceiling.network_held_out(Likelihood.of(likelihood.model, spoilt, "subject"), folds)
+    again = ceiling.network_held_out(Likelihood.of(likelihood.model, spoilt, "subject"), folds, 0)
     assert again[::10] == pytest.approx(scores[::10], rel=1e-9)
     assert again[1::10] != pytest.approx(scores[1::10])
 
@@ -133,11 +132,8 @@ def test_the_network_learns_a_rule_and_never_sees_what_it_predicts(monkeypatch):
 def test_drift_takes_animals_as_the_unit(sticky):
     fit = pb.fit("q-learning", sticky, by="session")
     slopes, session = np.array([0.08, 0.1, 0.12, 0.09, 0.11, 0.1]), np.tile([0, 1, 2], 6)
-    planted = {
-        "learning_rate": 0.2 + slopes.repeat(3) * session,
-        "inverse_temperature": 4 + np.repeat([1, -1], 9) * session,
-    }
-    result = drift(replace(fit, parameters=fit.parameters.assign(**planted)))
+    planted = np.column_stack([0.2 + slopes.repeat(3) * session, 4 + np.repeat([1, -1], 9) * session])
+    result = drift(replace(fit, estimates=fit.estimates._replace(values=planted, flat=planted < 0)))
     margin = 2.570582 * slopes.std(ddof=1) / 6**0.5
     assert result.table.loc[0, ["slope", "lower", "upper"]].tolist() == pytest.approx([0.1, 0.1 - margin, 0.1 + margin])
     assert result.verdict == "Across 6 subjects, learning_rate rises by 0.1 per session."

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from math import exp, isfinite
 
-from puzzlebox.analysis.candidates import ignores_reward
+from puzzlebox import models
 from puzzlebox.analysis.findings import Findings
 from puzzlebox.analysis.ranking import Ranking
+from puzzlebox.core import Agent
 from puzzlebox.data import Trials
 from puzzlebox.report.page import counted, joined, number, span
 
@@ -53,10 +54,10 @@ def answer(findings: Findings) -> list[str]:
     return [_headline(ranking), *filter(None, (" ".join(sentences) for sentences in paragraphs))]
 
 
-def gloss(model: str) -> str:
+def gloss(model: type[Agent]) -> str:
     """What a model amounts to in everyday words, if it is made of pieces that have such words."""
-    learner, *parts = pieces = model.split("+")
-    if not set(pieces) <= set(_GLOSSES):
+    learner, *parts = pieces = [member.definition.name for member in model.specification.members]
+    if not (model.as_shipped and set(pieces) <= set(_GLOSSES)):
         return ""
     return _GLOSSES[learner] + (f", with {joined([_GLOSSES[part] for part in parts])}" if parts else "")
 
@@ -67,10 +68,11 @@ def _headline(ranking: Ranking) -> str:
         return f"Only the baseline, {chosen}, was scored."
     if chosen == ranking.baseline:
         scant = ", but there are too few data to expect one to" * (ranking.comparison.n_held_out < _FEWEST_HELD_OUT)
-        return f"No model beats {'chance' if chosen == 'random' else 'constant rates of leaving'}{scant}."
-    if chosen == "random+bias":
+        baseline = "chance" if isinstance(ranking.comparison.data, Trials) else "constant rates of leaving"
+        return f"No model beats {baseline}{scant}."
+    if ranking.models[chosen] is models.model("random+bias"):
         return "No model beats a biased coin: there is a fixed preference, and no clear sign of learning."
-    if ignores_reward(chosen):
+    if chosen in ranking.blind:
         return f"No model beats {chosen}: there are habits, and no clear sign of learning from reward."
     if ties > 1:
         others = [name for name in ranking.unbeaten if name != chosen]
@@ -89,7 +91,7 @@ def _contest(ranking: Ranking) -> Iterator[str]:
     other = chosen if chosen != best else ranking.rules[1]
     if chosen != best:
         yield f"The top score is that of {best}, but its lead over {chosen}, {_lead(ranking, other)}, is not decisive."
-    elif ignores_reward(chosen):
+    elif chosen in ranking.blind:
         yield f"The top score is that of {chosen} itself, ahead of {other} by {_lead(ranking, other)}."
     elif other in ranking.unbeaten:
         yield f"It scores highest, but its lead over {other}, {_lead(ranking, other)}, is not decisive."
@@ -102,26 +104,26 @@ def _contest(ranking: Ranking) -> Iterator[str]:
             "log evidence."
         )
     others = [name for name in ranking.unbeaten if name not in (chosen, best, other)]
-    if 0 < len(others) <= 3 and not ignores_reward(chosen):
+    if 0 < len(others) <= 3 and chosen not in ranking.blind:
         yield f"Also in the running: {joined(others)}."
 
 
 def _evidence(findings: Findings) -> Iterator[str]:
     ranking, comparison = findings.ranking, findings.comparison
-    chosen, baseline = ranking.chosen, ranking.baseline
+    chosen, baseline, meant = ranking.chosen, ranking.baseline, gloss(ranking.models[ranking.chosen])
     if len(ranking.rules) == 1:
         return
-    if not ignores_reward(chosen) and len(ranking.unbeaten) > 1:
-        meaning = f" It stands for {gloss(chosen)}." * bool(gloss(chosen))
+    if chosen not in ranking.blind and len(ranking.unbeaten) > 1:
+        meaning = f" It stands for {meant}." * bool(meant)
         yield f"This report follows {chosen}, since none of these has fewer parameters.{meaning}"
-    elif not ignores_reward(chosen) and gloss(chosen):
-        yield f"That is {gloss(chosen)}."
+    elif chosen not in ranking.blind and meant:
+        yield f"That is {meant}."
     yield from _contest(ranking)
-    if ignores_reward(chosen):
+    if chosen in ranking.blind:
         held_out = counted(comparison.n_held_out, f"held-out {_datum(findings)}")
         yield f"Learning that is weak, or unlike any of these models, could still hide in {held_out}."
         return
-    if blind := [name for name in ranking.unbeaten if ignores_reward(name)]:
+    if blind := [name for name in ranking.unbeaten if name in ranking.blind]:
         yield f"Since {blind[0]} ignores reward, these data do not show that rewards guide choice."
     above = ranking.above_baseline()
     if isinstance(findings.data, Trials):

@@ -1,19 +1,20 @@
 """Which models are worth asking about, given the kind of experiment."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from puzzlebox import models
-from puzzlebox.comparison.comparing import Comparison, compare
+from puzzlebox.comparison.comparing import Comparison, compared, require_same_responses
 from puzzlebox.core import Agent
 from puzzlebox.data import Events, Trials
-from puzzlebox.engine.backend import across_cores
-from puzzlebox.errors import PuzzleboxError, unknown_name
+from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.units import By
+from puzzlebox.inference.options import Fitting, sharing_records
 from puzzlebox.models import ModelLike
+from puzzlebox.parallel.threads import across_cores
 from puzzlebox.simulation.payoffs import payoffs_of
 
 _MOST_BIASES = 8  # options, beyond which a pull towards each would be too many parameters
@@ -30,20 +31,14 @@ class Candidates:
     models: list[type[Agent]]
 
 
-def candidates_for(data: Trials | Events, own: Sequence[ModelLike] | None, thorough: bool = False) -> Candidates:
+def candidates_for(data: Trials | Events, own: Sequence[type[Agent]], thorough: bool = False) -> Candidates:
     """The baseline, and then the user's `own` models or else those that suit the data."""
     kind, suited = _for_events(thorough) if isinstance(data, Events) else _for_trials(data)
     baseline = "constant-rate" if isinstance(data, Events) else "random"
-    found = dict.fromkeys(models.model(each) for each in (baseline, *(own or suited)))
+    found = dict.fromkeys(models.several([baseline, *(own or suited)]))
     if len({each.name for each in found}) < len(found):
         raise PuzzleboxError("Two of the models have the same name. Give each its own.")
     return Candidates(kind, list(found))
-
-
-def ignores_reward(name: str) -> bool:
-    """Whether a model is a baseline, alone or with pulls that rewards do not move."""
-    learner, *parts = name.split("+")
-    return learner in ("random", "constant-rate") and set(parts) <= {"bias", "perseveration", "choice-kernel", "lapse"}
 
 
 def is_two_step(data: Trials | Events) -> bool:
@@ -92,58 +87,56 @@ def _for_trials(data: Trials) -> tuple[str, list[str]]:
 
 
 def compare_usable(
-    given: Sequence[type[Agent]], data: Trials | Events, by: By, fix: Mapping[str, float]
-) -> tuple[Comparison, dict[str, str]]:
-    """The comparison of the models that can be scored, and why the others cannot. The first is the baseline."""
-    left_out = _refusals(given, data, by, fix)
+    given: Sequence[type[Agent]], data: Trials | Events, fitting: Fitting
+) -> tuple[Comparison, dict[str, Likelihood], dict[str, str]]:
+    """The comparison of the models that can be scored, their likelihoods, and why the others cannot be.
+
+    The first is the baseline. It is a model of choices alone, so a model of other responses is one of those others.
+    """
+    with_defaults = sharing_records(data, fitting.by)
+    baseline = with_defaults(given[0])
+    tried = dict(zip(given, across_cores(partial(_tried, with_defaults, baseline, fitting), given), strict=True))
+    left_out = {model.name: why for model, why in tried.items() if isinstance(why, str)}
+    defaults = [each for each in tried.values() if isinstance(each, Likelihood)]
     if given[0].name in left_out:
         raise PuzzleboxError(left_out[given[0].name])
+    fitting.require_use([each.space for each in defaults])
+    usable = {each.model.name: fitting.prepared(each) for each in defaults}
 
-    def compared(some: Sequence[type[Agent]]) -> Comparison:
-        known = {name: value for name, value in fix.items() if any(spaces[each].knows(name) for each in some)}
-        return compare(some, data, by=by, fix=known)
+    def comparison_of(names: Iterable[str]) -> Comparison:
+        return compared([usable[name] for name in names], data, replace(fitting, method="mle", effect=()))
 
-    usable, failed = [each for each in given if each.name not in left_out], {}
-    spaces = {each: Likelihood.of(each, data, by).space for each in usable if fix}
-    if unknown := [name for name in fix if not any(space.knows(name) for space in spaces.values())]:
-        raise unknown_name("parameter", unknown[0], {e.name for space in spaces.values() for e in space.entries})
     try:
-        return compared(usable), left_out
+        return comparison_of(usable), usable, left_out
     except Exception:
-        compared(usable[:1])  # if even the baseline fails, the data are the cause
-        for each in usable[1:]:
+        comparison_of([given[0].name])  # if even the baseline fails, the data are the cause
+        for name in list(usable)[1:]:
             try:
-                compared([each])
+                comparison_of([name])
             except Exception as error:
-                failed[each.name] = explained(error)
-        if not failed:
+                left_out[name] = explained(error)
+        if not left_out.keys() & usable.keys():
             raise
-    return compared([each for each in usable if each.name not in failed]), left_out | failed
+    usable = {name: each for name, each in usable.items() if name not in left_out}
+    return comparison_of(usable), usable, left_out
 
 
-def _refusals(given: Sequence[type[Agent]], data: Trials | Events, by: By, fix: Mapping[str, float]) -> dict[str, str]:
-    """Why some models cannot be fitted, by name. Trying each once also compiles them, on all cores at a time."""
-
-    def reason(model: type[Agent]) -> str:
-        try:
-            likelihood = Likelihood.of(model, data, by)
-        except Exception as error:  # a user's own model can fail in any way
-            return explained(error)
-        space = likelihood.space.changed(applicable(fix, likelihood))  # an impossible value is the user's to mend
-        try:
-            if not model.held_out_only:
-                typical = np.array([[entry.value for entry in space.free]])
-                likelihood.but(space=space)(typical, np.zeros(1, int), gradient=model.smooth)
-        except Exception as error:
-            return explained(error)
-        return ""
-
-    return {model.name: why for model, why in zip(given, across_cores(reason, given), strict=True) if why}
-
-
-def applicable(fix: Mapping[str, float], likelihood: Likelihood) -> dict[str, float]:
-    """Those of the fixed values whose parameters a model has."""
-    return {name: value for name, value in fix.items() if likelihood.space.knows(name)}
+def _tried(
+    with_defaults: Callable[[ModelLike], Likelihood], baseline: Likelihood, fitting: Fitting, model: type[Agent]
+) -> Likelihood | str:
+    """A model's likelihood, or why it cannot be fitted. Trying it once also compiles it."""
+    try:
+        require_same_responses([baseline, default := with_defaults(model)])
+    except Exception as error:  # a user's own model can fail in any way
+        return explained(error)
+    space = fitting.applied(default.space)  # an impossible value is the user's to mend
+    try:
+        if not model.held_out_only:
+            typical = np.array([[entry.value for entry in space.free]])
+            replace(fitting, effect=()).prepared(default)(typical, np.zeros(1, int), gradient=model.smooth)
+    except Exception as error:
+        return explained(error)
+    return default
 
 
 def explained(error: Exception) -> str:

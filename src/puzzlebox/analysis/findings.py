@@ -1,13 +1,12 @@
 """Everything that `analyze` computes, before it is put into words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.analysis.candidates import Candidates, ignores_reward
+from puzzlebox.analysis.candidates import Candidates
 from puzzlebox.analysis.ranking import Ranking
 from puzzlebox.behavior.description import Description
 from puzzlebox.comparison.comparing import Comparison
@@ -16,16 +15,17 @@ from puzzlebox.core.parameter import to_link
 from puzzlebox.data import Events, Trials
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.optimize.intervals import Z_95
+from puzzlebox.results import Result
+from puzzlebox.results.fit_tables import Draws
 from puzzlebox.validation.predictive_check import FitCheck
 from puzzlebox.validation.recovery import Recovery
 from puzzlebox.validation.rescaling import Rescaling
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings:
+class Findings(Result):
     """A step that could not be done is None, and `remarks` says why under its name."""
 
-    data: Trials | Events
     candidates: Candidates
     left_out: dict[str, str]  # the models that were refused or failed, and why
     ranking: Ranking
@@ -36,9 +36,9 @@ class Findings:
     recovery: Recovery | None
     search: Search | None
     remarks: dict[str, str]
-    options: dict[str, Any]
-    command: str  # that repeats the run
+    invocation: str  # that repeats the run
     simulated: bool  # whether the data are the built-in example
+    data: Trials | Events = field(kw_only=True)
 
     @property
     def model(self) -> str:
@@ -56,6 +56,11 @@ class Findings:
         return self.fit.group
 
     @property
+    def draws(self) -> Draws | None:
+        """The posterior draws, if it was sampled."""
+        return self.fit.draws
+
+    @property
     def trials(self) -> pd.DataFrame:
         """Every input row, with the model's latent variables."""
         return self.fit.trials
@@ -64,7 +69,7 @@ class Findings:
     def parameters(self) -> pd.DataFrame:
         """Each unit's shrunken estimates. `status` also marks the subjects that a learner fails to predict."""
         table = self.fit.parameters
-        if ignores_reward(self.model):
+        if self.model in self.ranking.blind:
             return table
         above = self.ranking.above_baseline()
         doubt = f"this subject's held-out data are predicted no better than by {self.ranking.baseline}"
@@ -95,4 +100,4 @@ class Findings:
     @property
     def unit(self) -> str:
         """What has a set of parameters of its own."""
-        return "session" if self.options["by"] == "session" else "subject"
+        return "session" if self.fit.likelihood.by == "session" else "subject"

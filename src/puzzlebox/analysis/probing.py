@@ -1,36 +1,26 @@
 """Put the chosen model to the test: run it freely, and see whether this design could recover it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from puzzlebox import tasks
-from puzzlebox.analysis.candidates import applicable, is_two_step
-from puzzlebox.core import Agent
+from puzzlebox.analysis.candidates import is_two_step
 from puzzlebox.data import Events, Trials, read
 from puzzlebox.inference.fit_result import Fit
-from puzzlebox.inference.fitting import Method, fit
+from puzzlebox.inference.fitting import fitted
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.units import By
-from puzzlebox.simulation.design import design_of
+from puzzlebox.inference.options import Fitting
+from puzzlebox.simulation import design_of
 from puzzlebox.tasks import TaskLike
 from puzzlebox.validation.recovery import Recovery, recover
 
-_ROWS_TO_SIMULATE = 2_000_000  # in all the copies of a check together
+_ROWS_TO_SIMULATE = 2_000_000  # in all the replicates of a check together
 _ROWS_TO_RECOVER, _SUBJECTS_TO_RECOVER, _UNITS_TO_RECOVER, _MOST_REPEATS = 30_000, 30, 30, 10
 
 
-def fit_shrunken(
-    model: type[Agent], data: Trials | Events, by: By, fix: Mapping[str, float], seed: int, method: Method = "em"
-) -> Fit:
-    """A group fit, with those of the fixed values that apply. A model with no free parameters is only scored."""
-    likelihood = Likelihood.of(model, data, by)
-    own = applicable(fix, likelihood)
-    return fit(model, data, method=method if likelihood.space.changed(own).free else "mle", by=by, fix=own, seed=seed)
-
-
-def copies_for(data: Trials | Events, thorough: bool) -> int:
+def replicates_for(data: Trials | Events, thorough: bool) -> int:
     """How many times to simulate the experiment. Fewer make the check less sharp, and no more likely to err."""
     return 99 if thorough else int(np.clip(_ROWS_TO_SIMULATE // len(data), 20, 100) // 20 * 20 - 1)
 
@@ -53,23 +43,20 @@ def standard_task(data: Trials | Events) -> tuple[TaskLike | None, str]:
 
 
 def recovery_of(
-    chosen: Fit,
-    rivals: list[type[Agent]],
-    fit_of: Callable[[str], Fit],
-    task: TaskLike | None,
-    fix: Mapping[str, float],
-    thorough: bool,
+    chosen: Fit, rivals: list[Likelihood], fit_of: Callable[[str], Fit], task: TaskLike | None, thorough: bool
 ) -> tuple[Recovery, str]:
     """Recovery of a fitted model and its rivals, and a sentence on which part of a large design stood in for it."""
     part, remark = (chosen.data, "") if thorough else part_of(chosen.data)
     design_of(part, task)  # an unknown schedule stops us before the fits
-    by, seed = chosen.options["by"], chosen.options["seed"]
     if part is chosen.data:
-        fits = [chosen, *(fit_of(model.name) for model in rivals)]
+        fits = [chosen, *(fit_of(each.model.name) for each in rivals)]
     else:
-        fits = [fit_shrunken(model, part, by, fix, seed) for model in (chosen.likelihood.model, *rivals)]
+        fitting = Fitting(
+            method="em" if chosen.fitting.of_group or not chosen.names else "map", seed=chosen.fitting.seed
+        )
+        fits = [fitted(each.on(part), part, fitting) for each in (chosen.likelihood, *rivals)]
     repeats = min(-(-_UNITS_TO_RECOVER // len(fits[0].parameters)), max(1, 2 * _ROWS_TO_RECOVER // len(part)))
-    return recover(fits, task=task, repeats=min(repeats, _MOST_REPEATS), method="map", seed=seed), remark
+    return recover(fits, task=task, repeats=min(repeats, _MOST_REPEATS), method="map", seed=chosen.fitting.seed), remark
 
 
 def part_of(data: Trials | Events) -> tuple[Trials | Events, str]:

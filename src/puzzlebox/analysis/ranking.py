@@ -1,14 +1,14 @@
 """What a comparison allows one to conclude."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
 
 import pandas as pd
 
-from puzzlebox.analysis.candidates import ignores_reward
 from puzzlebox.comparison.comparing import Comparison
+from puzzlebox.core import Agent
 from puzzlebox.inference.fit_result import Fit
 
 LEAST_LEAD = 5.0  # in log-likelihood: a smaller lead can be steady by chance, and is left to the evidence to judge
@@ -20,9 +20,19 @@ class Ranking:
     """A comparison, with its baseline and any ceilings, which are yardsticks and cannot win."""
 
     comparison: Comparison
-    baseline: str
-    ceilings: tuple[str, ...] = ()
+    models: Mapping[str, type[Agent]]  # by name, the baseline first
+    blind: Collection[str]  # those that make no use of reward
     outweighed: dict[str, float] = field(default_factory=dict)  # by how much log evidence, in favour of the best
+
+    @property
+    def baseline(self) -> str:
+        """The level of chance."""
+        return next(iter(self.models))
+
+    @property
+    def ceilings(self) -> list[str]:
+        """The models that are scored on held-out data only."""
+        return [name for name, model in self.models.items() if model.held_out_only]
 
     @cached_property
     def rules(self) -> list[str]:
@@ -56,7 +66,7 @@ class Ranking:
     @cached_property
     def chosen(self) -> str:
         """The unbeaten model with the fewest parameters; among equals one that ignores reward, and then the best."""
-        return min(self.unbeaten, key=lambda name: (self.sizes[name], not ignores_reward(name)))
+        return min(self.unbeaten, key=lambda name: (self.sizes[name], name not in self.blind))
 
     def beats(self, model: str, other: str) -> bool:
         """Whether one model's lead is large enough to matter, and its 95% interval lies above 0."""
@@ -79,12 +89,12 @@ class Ranking:
     @cached_property
     def parts(self) -> pd.DataFrame:
         """What a part is worth, from every pair of candidates that differ in that part alone."""
-        pieces, rows = {name: set(name.split("+")) for name in self.rules}, []
+        pieces, rows = {name: {*self.models[name].specification.members} for name in self.rules}, []
         for model, larger in pieces.items():
             for without, smaller in pieces.items():
                 if smaller < larger and len(added := larger - smaller) == 1:
                     gain, error, _ = self.comparison.gap(model, without)
-                    rows.append((added.pop(), without, gain, error, self.beats(model, without)))
+                    rows.append((str(added.pop()), without, gain, error, self.beats(model, without)))
         table = pd.DataFrame(rows, columns=["part", "added_to", "gain", "gain_standard_error", "clear"])
         return table.sort_values("part", kind="stable", ignore_index=True)
 

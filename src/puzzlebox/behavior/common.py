@@ -7,12 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.data.trials import run_starts
 from puzzlebox.errors import PuzzleboxError
-
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
 
 class NotApplicableError(PuzzleboxError):
@@ -35,18 +32,18 @@ def shares_of(counts: NDArray[Any]) -> Floats:
     return ratio(counts, counts.sum(axis=-1, keepdims=True))
 
 
-def totals(group: Indices, values: ArrayLike | None, size: int) -> Floats:
+def totals(group: Integers, values: ArrayLike | None, size: int) -> Floats:
     """The sum of the values, or else the number of rows, for each group number below `size`."""
     return np.bincount(group, values, minlength=size).astype(float)
 
 
-def means(group: Indices, values: Floats, size: int) -> Floats:
+def means(group: Integers, values: Floats, size: int) -> Floats:
     """The mean for each group number below `size`, leaving out NaN."""
     known = ~np.isnan(values)
     return ratio(totals(group[known], values[known], size), totals(group[known], None, size))
 
 
-def cross_totals(group: Indices, option: NDArray[Any], values: ArrayLike | None, shape: tuple[int, int]) -> Floats:
+def cross_totals(group: Integers, option: NDArray[Any], values: ArrayLike | None, shape: tuple[int, int]) -> Floats:
     """Totals as a table of groups by options."""
     return totals(group * shape[1] + option, values, shape[0] * shape[1]).reshape(shape)
 
@@ -56,13 +53,13 @@ def changes(values: NDArray[Any]) -> Flags:
     return run_starts(list(np.atleast_2d(values.T)))
 
 
-def numbering(opens: Flags) -> Indices:
+def numbering(opens: Flags) -> Integers:
     """Number the groups from 0, given the rows that open one."""
     starts = np.flatnonzero(opens)
     return np.repeat(np.arange(len(starts)), np.diff(starts, append=len(opens)))
 
 
-def running_total(values: NDArray[Any], group: Indices) -> Floats:
+def running_total(values: NDArray[Any], group: Integers) -> Floats:
     """The sum of the earlier values in the same group."""
     return pd.Series(values, dtype=float).groupby(group).cumsum().to_numpy() - values
 

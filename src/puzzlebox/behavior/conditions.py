@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.common import Flags, Floats, Indices, changes, numbering
+from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.behavior.common import changes, numbering
 from puzzlebox.data.cells import parse_numbers
 
 # Probabilities that change more often than this are drifting, and mark no conditions.
@@ -18,8 +19,8 @@ class Conditions:
     """Stretches of a record over which the schedule is taken to be constant."""
 
     unit: str
-    index: Indices  # each row's condition, from 0
-    starts: Indices  # each condition's first row
+    index: Integers  # each row's condition, from 0
+    starts: Integers  # each condition's first row
 
 
 def programmed(table: pd.DataFrame, options: Sequence[str], prefixes: Sequence[str]) -> Floats | None:
@@ -34,7 +35,7 @@ def programmed(table: pd.DataFrame, options: Sequence[str], prefixes: Sequence[s
     return None
 
 
-def conditions_of(table: pd.DataFrame, rows: Indices, opens: Flags, schedule: Floats | None) -> Conditions:
+def conditions_of(table: pd.DataFrame, rows: Integers, opens: Flags, schedule: Floats | None) -> Conditions:
     """Cut the given rows by `schedule_block`, else by runs of a constant schedule, else by `block`.
 
     `opens` marks the rows where a session begins, which always opens a condition. An empty cell continues the last.
@@ -60,7 +61,7 @@ def conditions_of(table: pd.DataFrame, rows: Indices, opens: Flags, schedule: Fl
     return cut("block", labels("block")) if "block" in table else cut("session", None)
 
 
-def best_option(schedule: Floats) -> Indices:
+def best_option(schedule: Floats) -> Integers:
     """The option programmed to pay most on each row; -1 where that is tied or unknown."""
     best, top, tied = np.zeros(len(schedule), np.int64), schedule[:, 0], np.zeros(len(schedule), bool)
     for option, values in enumerate(schedule.T[1:], start=1):

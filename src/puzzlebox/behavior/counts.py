@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.common import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.data import Events, Source, Trials
 from puzzlebox.data.cells import labels, listed, parse_numbers, typed
 from puzzlebox.data.cleaning.roles import find_column, user_columns, usual_column

@@ -1,8 +1,9 @@
 """`describe`: every model-free summary that suits the data, with notes on how to read them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,7 +16,10 @@ from puzzlebox.behavior.episodes import WIN_RULE, choices_of
 from puzzlebox.behavior.scalars import meaning, statistics
 from puzzlebox.behavior.timeline import Timeline
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
+from puzzlebox.data.sources import find_files
 from puzzlebox.errors import PuzzleboxError
+from puzzlebox.results import Note, Result
+from puzzlebox.results.storage import Content
 
 Summaries = dict[str, Callable[[Any], pd.DataFrame]]
 
@@ -46,24 +50,35 @@ FOR_EVENTS: Summaries = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Description:
+class Description(Result):
     """Tables by file stem, each also an attribute; and notes, which include why any table is absent."""
 
+    command = "describe"
+    shown = ("overall",)
+
     tables: dict[str, pd.DataFrame]
-    notes: tuple[str, ...]
-    data: Trials | Events | pd.DataFrame
+    files_read: tuple[Path, ...] = ()
+    data: Trials | Events | pd.DataFrame = field(kw_only=True)
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name in vars(self).get("tables", ()):
             return self.tables[name]
-        reasons = (note for note in vars(self).get("notes", ()) if note.startswith(f"No {name}:"))
+        reasons = (note for note in vars(self).get("notes", ()) if (note.kind, note.topic) == ("absent", name))
         raise AttributeError(next(reasons, f"There is no table {name!r}; see `.tables`."))
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.tables]
 
-    def __repr__(self) -> str:
-        return "\n".join([f"Tables: {', '.join(self.tables)}.", *self.notes])
+    @property
+    def verdict(self) -> str:
+        return f"Tables: {', '.join(self.tables)}."
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        return self.files_read
+
+    def files(self) -> dict[str, Content]:
+        return {f"{name}.csv": table for name, table in self.tables.items()}
 
 
 def describe(source: Source, **read_options: Unpack[ReadOptions]) -> Description:
@@ -75,12 +90,18 @@ def describe(source: Source, **read_options: Unpack[ReadOptions]) -> Description
         try:
             tables[name] = summarise(data)
         except NotApplicableError as reason:
-            absent.append(f"No {name}: {reason}.")
+            absent.append(Note(f"No {name}: {reason}.", "absent", name))
     scalars = pd.DataFrame() if isinstance(data, pd.DataFrame) else statistics(data)
     sizes = _sizes(data, tables)
     summary = sizes.assign(**{name: column.to_numpy() for name, column in scalars.items()})
     overall = _overall(data, tables, scalars)
-    return Description({"summary": summary, "overall": overall, **tables}, (*_notes(tables, overall), *absent), data)
+    return Description(
+        {"summary": summary, "overall": overall, **tables},
+        data.attrs["sources"] if isinstance(data, pd.DataFrame) else data.sources,
+        data=data,
+        options=read_options,
+        notes=(*map(Note, _notes(tables, overall)), *absent),
+    )
 
 
 def _read(source: Source, read_options: ReadOptions) -> Trials | Events | pd.DataFrame:
@@ -89,7 +110,12 @@ def _read(source: Source, read_options: ReadOptions) -> Trials | Events | pd.Dat
     except PuzzleboxError:
         if (counts := load_counts(source, read_options)) is None:
             raise
+    counts.attrs["sources"] = () if isinstance(source, pd.DataFrame) else _files_in(source)
     return counts
+
+
+def _files_in(source: Source) -> tuple[Path, ...]:
+    return tuple(find_files(source))  # type: ignore[arg-type]
 
 
 def _sizes(data: Trials | Events | pd.DataFrame, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from puzzlebox.behavior.common import Flags, Floats, Indices, changes, means, numbering, ratio, require
+from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.behavior.common import changes, means, numbering, ratio, require
 from puzzlebox.behavior.conditions import Conditions, best_option, conditions_of, programmed
 from puzzlebox.data.trials import Trials
 
@@ -26,14 +27,14 @@ class Choices:
     options: tuple[str, ...]
     states: tuple[str, ...]
     subjects: pd.Index
-    row: Indices  # position of the episode's first step in `table`
-    subject: Indices
-    history: Indices
+    row: Integers  # position of the episode's first step in `table`
+    subject: Integers
+    history: Integers
     state: NDArray[np.int32]
     choice: NDArray[np.int32]
     reward: Floats  # NaN without feedback, and on a miss
     free: Flags  # counts as a choice: scored, and with something to choose between
-    steps: Indices
+    steps: Integers
     second_state: NDArray[np.int32] | None  # -1 where there was none; None if no episode has a second step
     available: Flags | None
     forgone: Floats | None
@@ -42,15 +43,15 @@ class Choices:
         return len(self.row)
 
     @cached_property
-    def history_starts(self) -> Indices:
+    def history_starts(self) -> Integers:
         return np.flatnonzero(changes(self.history))
 
     @cached_property
-    def subject_starts(self) -> Indices:
+    def subject_starts(self) -> Integers:
         return np.flatnonzero(changes(self.subject))
 
     @cached_property
-    def depth(self) -> Indices:
+    def depth(self) -> Integers:
         """How many trials of the same history came before."""
         return np.arange(len(self)) - self.history_starts[self.history]
 
@@ -61,7 +62,7 @@ class Choices:
         return 3 * self.depth < length, 3 * (self.depth + 1) > 2 * length
 
     @cached_property
-    def first_states(self) -> Indices:
+    def first_states(self) -> Integers:
         """The states in which a counted choice was made."""
         return np.flatnonzero(np.bincount(self.state[self.free], minlength=1))
 
@@ -69,7 +70,7 @@ class Choices:
     def outcomes(self) -> tuple[Flags, Flags]:
         """Wins and losses, by `WIN_RULE`."""
         starts, seen = self.history_starts, ~np.isnan(self.reward)
-        low, high = np.fmin.reduceat(self.reward, starts), np.fmax.reduceat(self.reward, starts)
+        low, high = (self._usual_extreme(sign) for sign in (-1, 1))
         mean = ratio(np.add.reduceat(np.where(seen, self.reward, 0), starts), np.add.reduceat(seen, starts))
         # A history whose rewards never vary is judged against the others in its state.
         state, varies = self.state[starts].astype(np.int64), low < high
@@ -82,6 +83,18 @@ class Choices:
         win = (self.reward > middle[self.history]) | ((self.reward == 0) & (low < 0)[self.history])
         return win, ~win & ~np.isnan(self.reward)
 
+    def _usual_extreme(self, sign: int) -> Floats:
+        """Each history's lowest or highest reward. One that is alone among 50 or more in reaching 0 is passed over."""
+        starts, signed = self.history_starts, sign * self.reward
+        top = np.fmax.reduceat(signed, starts)
+        size = np.diff(starts, append=len(self))
+        alone = (np.add.reduceat(signed >= 0, starts) == 1) | (np.add.reduceat(signed > 0, starts) == 1)
+        if not (alone := alone & (size >= 50)).any():
+            return sign * top
+        rest = np.where(signed == top[self.history], np.nan, signed)
+        second, least = np.fmax.reduceat(rest, starts), np.fmin.reduceat(signed, starts)
+        return sign * np.where(alone & (second > least), second, top)
+
     @cached_property
     def schedule(self) -> Floats | None:
         """Each option's programmed probability or mean payoff, where the table has them."""
@@ -89,7 +102,7 @@ class Choices:
         return values if values is None or len(self.states) == 1 else values[self.row]
 
     @cached_property
-    def best(self) -> Indices | None:
+    def best(self) -> Integers | None:
         """The best of the options on offer, by the schedule; -1 where that is tied or unknown."""
         if self.schedule is None:
             return None
@@ -117,7 +130,7 @@ class Choices:
         """For each subject, how often something happened among the given rows."""
         return ratio(self.count(happened & among), self.count(among))
 
-    def labels(self, rows: Indices) -> pd.DataFrame:
+    def labels(self, rows: Integers) -> pd.DataFrame:
         """The keys of the given rows: subject and session, and block and state where the table has them."""
         keys = self.table[[name for name in ("subject", "session", "block") if name in self.table]]
         labels = keys.iloc[self.row[rows]].reset_index(drop=True)

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from puzzlebox.arrays import Floats
 from puzzlebox.behavior.common import (
-    Floats,
     changes,
     cross_totals,
     mean_over_subjects,

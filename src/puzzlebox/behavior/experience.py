@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.common import Floats, Indices, changes, means, ratio, require, running_total, totals
+from puzzlebox.arrays import Floats, Integers
+from puzzlebox.behavior.common import changes, means, ratio, require, running_total, totals
 from puzzlebox.behavior.episodes import Choices, choices_of
 from puzzlebox.behavior.matching import MOST_OPTIONS, seen_payoffs
 from puzzlebox.data.trials import Trials
@@ -11,6 +12,7 @@ from puzzlebox.data.trials import Trials
 SURPRISES = ("much worse", "worse", "as expected", "better", "much better")
 FEWEST_FOR_CHOICE_RULE = 20
 MOST_DEPENDENCE = 3.3  # a z that independent payoffs exceed in 1 study of 2,000
+_FEWEST_CLUSTERS = 5
 
 
 def first_outcome_effect(trials: Trials) -> pd.DataFrame:
@@ -70,7 +72,7 @@ def first_outcomes(choices: Choices) -> tuple[pd.DataFrame, pd.DataFrame]:
     problem = keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     size, seen, free = problem.max() + 1, ~np.isnan(choices.reward), np.flatnonzero(choices.free)
 
-    def between(rows: Indices, low: Indices, high: Indices) -> Indices:
+    def between(rows: Integers, low: Integers, high: Integers) -> Integers:
         return np.searchsorted(rows, high) - np.searchsorted(rows, low)
 
     tables = []
@@ -98,7 +100,8 @@ def switching_after_surprise(trials: Trials) -> pd.DataFrame:
     """How often the next choice is a switch, by how an option's payoff compared with its earlier payoffs.
 
     The gap from their mean is "much" better or worse beyond one standard deviation of that option's payoffs in the
-    session. `payoff` says whether it was obtained, or forgone and shown. Trials are pooled over subjects.
+    session. `payoff` says whether it was obtained, or forgone and shown. Trials are pooled over subjects, and the
+    intervals allow for their differences.
     """
     choices = choices_of(trials)
     require(len(choices.options) <= MOST_OPTIONS, f"there are more than {MOST_OPTIONS} options")
@@ -118,7 +121,7 @@ def switching_after_surprise(trials: Trials) -> pd.DataFrame:
         cell = (choices.choice[rows] != option) * len(SURPRISES) + level
         cells = pd.MultiIndex.from_product([[name], ["obtained", "forgone"], SURPRISES])
         table = cells.to_frame(index=False, name=["option", "payoff", "surprise"])
-        tables.append(table.assign(**_proportion("switch", cell, ~stayed[rows], len(table))))
+        tables.append(table.assign(**_proportion("switch", cell, ~stayed[rows], len(table), _clusters(choices)[rows])))
     result = pd.concat(tables).query("n_trials > 0").reset_index(drop=True)
     require((result["surprise"] != "as expected").any(), "no option's payoff ever varies")
     return result
@@ -148,13 +151,33 @@ def choice_rule(trials: Trials, bins: int = 4) -> pd.DataFrame:
     level = (np.sign(difference) * (1 + np.searchsorted(edges, size)))[order]
     cell = np.cumsum(changes(level)) - 1
     table = pd.Series(difference[order] + 0.0).groupby(cell).agg(difference="mean", smallest="min", largest="max")
-    shares = _proportion("share", cell, choices.choice[third[order]] == 1, len(table))
+    shares = _proportion("share", cell, choices.choice[third[order]] == 1, len(table), _clusters(choices)[third[order]])
     return table.assign(option=choices.options[1], **shares)
 
 
-def _proportion(name: str, cell: Indices, happened: np.ndarray, size: int) -> dict[str, Floats | Indices]:
-    """How often something happened in each cell, with Wilson's 95% interval."""
-    count, hits, z = np.bincount(cell, minlength=size), totals(cell, happened, size), 1.96
-    share = ratio(hits, count)
-    middle, margin = (hits + z**2 / 2) / (count + z**2), z * np.sqrt(hits * (1 - share) + z**2 / 4) / (count + z**2)
-    return {name: share, "lower": middle - margin, "upper": middle + margin, "n_trials": count}
+def _clusters(choices: Choices) -> Integers:
+    """Each row's subject or, where there are few, its history."""
+    return choices.subject if len(choices.subjects) >= _FEWEST_CLUSTERS else choices.history
+
+
+def _proportion(
+    name: str, cell: Integers, happened: np.ndarray, size: int, cluster: Integers
+) -> dict[str, Floats | Integers]:
+    """How often something happened in each cell, with Jeffreys' 95% interval.
+
+    Trials of one cluster are alike, so the interval is that of as many independent trials as they are worth.
+    """
+    from scipy.special import betaincinv, stdtrit
+
+    count = np.bincount(cell, minlength=size)
+    share = ratio(totals(cell, happened, size), count)
+    excess = pd.Series(happened - share[cell]).groupby([cell, cluster]).sum()
+    clusters, squares = (
+        totals(excess.index.get_level_values(0).to_numpy(int), each, size) for each in (None, excess**2)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        widening = clusters / (clusters - 1) * (stdtrit(clusters - 1, 0.975) / stdtrit(np.inf, 0.975)) ** 2
+        design_effect = widening * squares / (count * share * (1 - share))
+    worth = count / np.where(clusters >= _FEWEST_CLUSTERS, np.fmax(design_effect, 1), 1)
+    lower, upper = (betaincinv(worth * share + 0.5, worth * (1 - share) + 0.5, level) for level in (0.025, 0.975))
+    return {name: share, "lower": np.minimum(lower, share), "upper": np.maximum(upper, share), "n_trials": count}

@@ -1,12 +1,11 @@
 """How a choice depends on the trials just before it."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from puzzlebox.behavior.common import Flags, Floats, Indices, require, totals
+from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.behavior.common import require, totals
 from puzzlebox.behavior.episodes import Choices, back, choices_of
 from puzzlebox.data.trials import Trials
 
@@ -103,7 +102,7 @@ def history_kernels(trials: Trials, lags: int = 10) -> pd.DataFrame:
     return table.assign(weight=weight, lower=weight - 1.96 * error, upper=weight + 1.96 * error)
 
 
-def _predictors(choices: Choices, paid: Floats, rows: Indices, lags: int) -> NDArray[np.float32]:
+def _predictors(choices: Choices, paid: Floats, rows: Integers, lags: int) -> NDArray[np.float32]:
     """Options by rows by predictors, for each option after the first and relative to it."""
     lag = np.arange(1, lags + 1)
     earlier = rows[:, None] - lag
@@ -114,7 +113,7 @@ def _predictors(choices: Choices, paid: Floats, rows: Indices, lags: int) -> NDA
     return np.concatenate([sign * paid[earlier], sign, bias], axis=2, dtype=np.float32)
 
 
-def _regress(choices: Choices, paid: Floats, rows: Indices, lags: int) -> tuple[Floats, Floats]:
+def _regress(choices: Choices, paid: Floats, rows: Integers, lags: int) -> tuple[Floats, Floats]:
     """Weights and standard errors, by Newton's method with step halving."""
     others, size = len(choices.options) - 1, 2 * lags + len(choices.options) - 1
     chunks = np.array_split(rows, 1 + len(rows) * others * size // CELLS_AT_ONCE)
@@ -140,8 +139,9 @@ def _regress(choices: Choices, paid: Floats, rows: Indices, lags: int) -> tuple[
         return float(fit), gradient, curvature
 
     weights: Floats = np.zeros(size)
-    step: NDArray[Any] = np.zeros(size)
-    best, curvature = -np.inf, np.eye(size)
+    step: Floats = np.zeros(size)
+    curvature: Floats = np.eye(size)
+    best = -np.inf
     for _ in range(200):
         fit, gradient, trial_curvature = evaluate(weights + step)
         if fit < best:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.common import Floats, Indices, changes, mean_over_subjects, numbering, ratio, require, shares_of
+from puzzlebox.arrays import Floats, Integers
+from puzzlebox.behavior.common import changes, mean_over_subjects, numbering, ratio, require, shares_of
 from puzzlebox.behavior.episodes import Choices, choices_of
 from puzzlebox.behavior.matching import MOST_OPTIONS, choice_counts
 from puzzlebox.data.trials import Trials
@@ -86,7 +87,7 @@ def reversal_curve(trials: Trials, before: int = 10, after: int = 20) -> pd.Data
     return mean_over_subjects(shares, ["trial"]).sort_values("trial", ignore_index=True)
 
 
-def around_reversals(choices: Choices, offsets: Indices) -> tuple[Floats, Floats]:
+def around_reversals(choices: Choices, offsets: Integers) -> tuple[Floats, Floats]:
     """Choices of the newly best option, and free choices, by subject and by offset from a reversal."""
     assert choices.best is not None
     # With changing offers the best one on offer changes too, though nothing has reversed.

@@ -7,17 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.common import (
-    Floats,
-    Indices,
-    cross_totals,
-    means,
-    per_option,
-    ratio,
-    require,
-    shares_of,
-    totals,
-)
+from puzzlebox.arrays import Floats, Integers
+from puzzlebox.behavior.common import cross_totals, means, per_option, ratio, require, shares_of, totals
 from puzzlebox.behavior.counts import read_counts
 from puzzlebox.behavior.episodes import Choices, choices_of
 from puzzlebox.behavior.timeline import Timeline
@@ -149,7 +140,7 @@ def allocation(data: Trials | Events | pd.DataFrame, measure: Measure | None) ->
     return found
 
 
-def choice_counts(choices: Choices, group: Indices) -> tuple[Floats, Floats]:
+def choice_counts(choices: Choices, group: Integers) -> tuple[Floats, Floats]:
     """Free choices, and the reward that they earned, by group and option."""
     cell, shape = np.maximum(choices.choice, 0), (group.max() + 1, len(choices.options))
     earned = np.where(choices.free & ~np.isnan(choices.reward), choices.reward, 0)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.common import Flags, Floats, NotApplicableError, changes, means, ratio, shares_of, totals
+from puzzlebox.arrays import Flags, Floats
+from puzzlebox.behavior.common import NotApplicableError, changes, means, ratio, shares_of, totals
 from puzzlebox.behavior.episodes import Choices, back, choices_of
 from puzzlebox.behavior.event_summaries import session_times, stay_variation
 from puzzlebox.behavior.experience import first_outcomes

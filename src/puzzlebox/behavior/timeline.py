@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior.common import Floats, Indices, changes, cross_totals, require
+from puzzlebox.arrays import Floats, Integers
+from puzzlebox.behavior.common import changes, cross_totals, require
 from puzzlebox.behavior.conditions import Conditions, conditions_of, programmed
 from puzzlebox.data.events import Events
 
@@ -27,7 +28,7 @@ class Timeline:
         return pd.Index(self.events.sessions["subject"].unique(), name="subject")
 
     @cached_property
-    def subject(self) -> Indices:
+    def subject(self) -> Integers:
         """Each session's subject."""
         return self.subjects.get_indexer(self.events.sessions["subject"])
 
@@ -67,18 +68,18 @@ class Timeline:
         return self.clock[starts], np.minimum(np.append(self.clock[starts[1:]], np.inf), ends)
 
     @cached_property
-    def stay_conditions(self) -> Indices:
+    def stay_conditions(self) -> Integers:
         """The condition in which each stay begins."""
         return np.searchsorted(self.condition_edges[0], self.stay_starts, side="right") - 1
 
-    def rows_of(self, event: str) -> tuple[Indices, Floats]:
+    def rows_of(self, event: str) -> tuple[Integers, Floats]:
         """The rows of the responses, or rewards, that count; and the size of each."""
         events = self.events
         rows = np.flatnonzero(events.is_event(event) & events.in_session & (events.location >= 0))
         sized = event == "reward" and "amount" in events.table
         return rows, events.table["amount"].to_numpy()[rows] if sized else np.ones(len(rows))
 
-    def counts(self, event: str, group: Indices) -> Floats:
+    def counts(self, event: str, group: Integers) -> Floats:
         """Responses, or total reward, by the group of their row and by option."""
         rows, sizes = self.rows_of(event)
         return cross_totals(group[rows], self.events.location[rows], sizes, (group[-1] + 1, len(self.events.options)))

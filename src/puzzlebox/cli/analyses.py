@@ -6,8 +6,8 @@ from pathlib import Path
 import puzzlebox as pb
 from puzzlebox.cli import options as o
 from puzzlebox.cli.fits import RANKING
-from puzzlebox.cli.options import Reading, named_values
-from puzzlebox.cli.output import load, resumable, save_tables, say, show
+from puzzlebox.cli.options import FitOptions, Reading
+from puzzlebox.cli.output import finish, load, require_room, resumable, say, show
 from puzzlebox.errors import PuzzleboxError
 
 
@@ -15,16 +15,13 @@ def analyze(
     *files: str,
     model: list[str] | None = None,
     task: o.Schedule = None,
-    by: o.By = "subject",
-    fix: o.Fix = None,
     thorough: bool = False,
-    seed: o.Seed = 0,
-    cluster: o.Cluster = None,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
+    fitting: FitOptions | None = None,
     reading: Reading | None = None,
 ) -> None:
-    """The whole job: describe, rank models, estimate, check, and write a report.
+    """The whole job: describe, rank models, estimate the chosen one (by default by em), check, and write a report.
 
     Args:
         files: Tables, logs, or folders of them. With none, a simulated example.
@@ -34,20 +31,19 @@ def analyze(
     names = (Path("puzzlebox-report" + f"-{number}" * (number > 1)) for number in count(1))
     folder, data = output or next(name for name in names if not name.exists()), None
     if files:
-        data = load(files, reading, folder, overwrite)
+        data = load(files, reading, pb.Analysis, folder, overwrite)
     elif reading is not None and reading.keywords:
         raise PuzzleboxError("Options for reading need a file to read. With no file, analyze runs on an example.")
     else:
         from puzzlebox.analysis.example import example
-        from puzzlebox.results.storage import hash_of, require_room
 
-        require_room(folder, overwrite, hash_of(simulated := example()))
+        require_room(pb.Analysis, folder, overwrite, simulated := example())
         say(simulated.summary())
-    fixed = named_values("--fix", fix)
-    result = pb.analyze(data, model=model, task=task, by=by, fix=fixed, thorough=thorough, seed=seed, client=cluster)
-    show(result.comparison.table, [name for name in RANKING if name not in ("log_likelihood", "aic")])
-    say("\n\n".join(result.answer))
-    result.save(folder, overwrite=overwrite)
+    with resumable(fitting, output) as options:
+        result = pb.analyze(data, model=model, task=task, thorough=thorough, **options)
+        show(result.comparison.table, [name for name in RANKING if name not in ("log_likelihood", "aic")])
+        say("\n\n".join(result.answer))
+        result.save(folder, overwrite=overwrite)
     say(f"\nThe report is {folder / 'report.html'}, and its tables are beside it.")
 
 
@@ -55,59 +51,55 @@ def check(
     *files: str,
     model: o.Model,
     task: o.Schedule = None,
-    method: o.Method = "em",
-    by: o.By = "subject",
-    fix: o.Fix = None,
     copies: int = 99,
-    seed: o.Seed = 0,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
+    fitting: FitOptions | None = None,
     reading: Reading | None = None,
 ) -> None:
-    """Fit a model, let it run freely in your design, and list what it fails to reproduce.
+    """Fit a model (by default by em), let it run freely in your design, and list what it fails to reproduce.
 
     Args:
         files: Tables, logs, or folders of them.
-        copies: How many times to simulate the experiment.
+        copies: How many replicates of the experiment to simulate.
     """
-    from puzzlebox.inference.likelihood import Likelihood
-    from puzzlebox.simulation.design import design_of
+    from puzzlebox.inference.fitting import fitted
+    from puzzlebox.inference.options import Fitting
+    from puzzlebox.simulation import design_of
 
-    data, fixed = load(files, reading, output, overwrite), named_values("--fix", fix)
+    data = load(files, reading, pb.FitCheck, output, overwrite)
     design_of(data, task)  # an unknown schedule is refused before the fit
-    has_group = bool(Likelihood.of(model, data, by).space.changed(fixed).free)
-    fit = pb.fit(model, data, method=method if has_group else "mle", by=by, fix=fixed, seed=seed)
-    result = pb.check(fit, task=task, copies=copies, seed=seed)
-    show(result.table, ["statistic", "observed", "simulated", "lower", "upper", "p_value", "fails"])
-    say(*(notes := (result.verdict, *result.failures, result.schedule)))
-    save_tables("check", {"checks.csv": result.table}, data, notes, output, overwrite)
+    with resumable(fitting, output) as options:
+        chosen = Fitting.of(options, method="em")
+        fit = fitted(chosen.likelihoods([model], data)[0], data, chosen)
+        result = pb.check(fit, task=task, copies=copies, seed=chosen.seed)
+        show(result.table, ["statistic", "observed", "simulated", "lower", "upper", "p_value", "fails"])
+        finish(result, output, overwrite)
 
 
 def search(
     *files: str,
     model: o.Model = "q-learning",
     part: list[str] | None = None,
-    by: o.By = "subject",
-    fix: o.Fix = None,
-    cluster: o.Cluster = None,
-    checkpoint: o.Checkpoint = None,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
+    fitting: FitOptions | None = None,
     reading: Reading | None = None,
 ) -> None:
     """Add and drop a learner's parts by held-out likelihood, and score the winner on untouched data.
+
+    With --method map, em or bayes, the winner is also fitted to all the data.
 
     Args:
         files: Tables, logs, or folders of them.
         part: A part to try. Repeat it for each; by default all that suit the learner and the data.
     """
-    data, fixed = load(files, reading, output, overwrite), named_values("--fix", fix)
-    with resumable(checkpoint, output) as pieces:
-        result = pb.search(model, data, parts=part, by=by, fix=fixed, client=cluster, checkpoint=pieces)
+    data = load(files, reading, pb.Search, output, overwrite)
+    with resumable(fitting, output) as options:
+        result = pb.search(model, data, parts=part, **options)
         show(result.table)
-        say(*(notes := (result.verdict, *result.notes)))
-        tables = {"search.csv": result.table, "search_steps.csv": result.steps}
-        save_tables("search", tables, data, notes, output, overwrite)
+        show(result.fit.group if result.fitting.of_group else None)
+        finish(result, output, overwrite)
 
 
 def reproduce(*names: str, seed: o.Seed = 0, output: o.Output = None, overwrite: o.Overwrite = False) -> int:
@@ -116,20 +108,8 @@ def reproduce(*names: str, seed: o.Seed = 0, output: o.Output = None, overwrite:
     Args:
         names: The phenomena to run; by default all.
     """
-    from puzzlebox.report.gallery import gallery
-    from puzzlebox.report.style import styled
-    from puzzlebox.results.storage import require_room
-
-    if output is not None:
-        require_room(output, overwrite)
+    require_room(pb.phenomena.Reproduction, output, overwrite)
     result = pb.reproduce(*names, seed=seed)
     show(result.table if len(result.table) <= 40 else result.table.groupby("name")["holds"].all().reset_index())
-    failed = [f"Fails: {row.name}, {row.quantity}." for row in result.table[~result.table["holds"]].itertuples()]
-    say(*(notes := failed or [f"Every check holds, {len(result.table):,} in all."]))
-    if output is not None:
-        page = gallery(result.table, result.claims, result.sources, result.figures)
-        files = {"reproductions.csv": result.table, "gallery.html": page}
-        with styled():
-            figures = {f"{name}.svg": figure for name, figure in result.figures.items()}
-            save_tables("reproduce", files | figures, None, notes, output, overwrite)
+    finish(result, output, overwrite)
     return 0 if result.holds else 1

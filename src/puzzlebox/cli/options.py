@@ -11,21 +11,52 @@ from puzzlebox.errors import PuzzleboxError
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"], help="Where to write the results.")]
 Overwrite = Annotated[bool, Parameter(help="Replace an earlier result there.")]
 Seed = Annotated[int, Parameter(help="Seed of the random numbers.")]
-By = Annotated[Literal["subject", "session", "all"], Parameter(help="What shares one set of parameters.")]
-Method = Annotated[
-    Literal["mle", "map", "em", "bayes"],
-    Parameter(help="Each unit alone (mle, map), or with its group: empirical Bayes (em) or full sampling (bayes)."),
-]
 Model = Annotated[str, Parameter(help="A learner with parts, such as q-learning+lapse, or my_file.py:MyModel.")]
 Models = Annotated[list[str], Parameter(help="A learner with parts, or my_file.py:MyModel. Repeat it for each.")]
-Fix = Annotated[list[str] | None, Parameter(help="Hold a parameter at a value: name=value.")]
-Free = Annotated[list[str] | None, Parameter(help="Estimate a parameter that is fixed by default.")]
 Schedule = Annotated[str | None, Parameter(help="The task of your experiment, where the table does not reveal it.")]
-Cluster = Annotated[str | None, Parameter(help="The address of a Dask scheduler to spread the work over.")]
-Checkpoint = Annotated[
-    str | None,
-    Parameter(help="A folder for finished pieces, from which an interrupted run resumes. By default under -o."),
-]
+
+
+@Parameter(name="*", group="Fitting")
+@dataclass(frozen=True)
+class FitOptions:
+    """The options of every command that fits. One that names a parameter applies to the models that have it."""
+
+    method: Literal["mle", "map", "em", "bayes"] | None = None
+    """Each unit alone (mle, map), or with its group: empirical Bayes (em) or full sampling (bayes)."""
+    by: Literal["subject", "session", "all"] | None = None
+    """What shares one set of parameters. By default each subject."""
+    fix: list[str] | None = None
+    """Hold a parameter at a value: name=value."""
+    free: list[str] | None = None
+    """Estimate a parameter that is fixed by default."""
+    bounds: list[str] | None = None
+    """Another range for a parameter: name=low,high."""
+    prior: list[str] | None = None
+    """Another prior for a parameter: 'name=beta(1.1,1.1)'."""
+    effect: list[str] | None = None
+    """What a parameter depends on, for em and bayes: 'learning_rate ~ drug + age'."""
+    intervals: Annotated[bool | None, Parameter(negative="--no-intervals")] = None
+    """Whether mle and map find each unit's intervals, as they do by default."""
+    chains: int | None = None
+    """For bayes, the number of chains. By default 4."""
+    max_draws: int | None = None
+    """For bayes, the budget of draws for each chain. By default 5,000."""
+    seed: int | None = None
+    """Seed of the random numbers. By default 0."""
+    cluster: str | None = None
+    """The address of a Dask scheduler to spread the work over."""
+    checkpoint: str | None = None
+    """A folder for finished pieces, from which an interrupted run resumes. By default under -o."""
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As the keywords of `pb.fit`."""
+        given = {
+            "client" if name == "cluster" else name: value for name, value in vars(self).items() if value is not None
+        }
+        return given | {
+            name: named_values(f"--{name}", given[name]) for name in ("fix", "bounds", "prior") if name in given
+        }
 
 
 @Parameter(name="*", group="Reading the data")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from puzzlebox.cli.options import Reading
+from puzzlebox.cli.options import FitOptions, Reading
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.progress import listening
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from puzzlebox.data import Events, Trials
+    from puzzlebox.results import Result
 
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 10.0
 _MOST_ROWS_SHOWN = 40
@@ -63,35 +64,48 @@ def _rounded(number: float) -> str:
     return f"{number:.1f}" if abs(number) >= 100 else f"{number:.3g}"
 
 
-def load(files: Sequence[str], reading: Reading | None, output: Path | None, overwrite: bool) -> "Trials | Events":
-    """Read the data and say what was read. Refuse the output folder now, if at all, and not after the work."""
+def require_room(
+    kind: "type[Result]", output: Path | None, overwrite: bool, data: "Trials | Events | None" = None
+) -> None:
+    """Refuse the output folder now, if at all, and not after the work."""
+    from puzzlebox.results import provenance, storage
+
+    if output is not None:
+        input_hash = provenance.hash_of(data) if data is not None and output.exists() else None
+        storage.require_room(output, overwrite, input_hash, data.sources if data else (), kind.file_names.values())
+
+
+def require_writable(output: Path | None, table: bool = False) -> None:
+    """The same, where all that is known beforehand is the path: of a folder, or of one table."""
+    from puzzlebox.data.writing import require_table_suffix
+    from puzzlebox.results import storage
+
+    if output is not None and table and (output.suffix or output.exists()) and not output.is_dir():
+        require_table_suffix(output)
+        output = None if output.exists() else output.parent
+    if output is not None:
+        storage.require_writable(output)
+
+
+def load(
+    files: Sequence[str], reading: Reading | None, kind: "type[Result]", output: Path | None, overwrite: bool
+) -> "Trials | Events":
+    """Read the data for a result of this kind, and say what was read."""
     from puzzlebox.data import read
-    from puzzlebox.results.storage import hash_of, require_room
 
     if not files:
         raise PuzzleboxError("Name at least one file or folder of data.")
     data = read(list(files), **(reading or Reading()).keywords)
-    if output is not None and output.exists():
-        require_room(output, overwrite, hash_of(data))
+    require_room(kind, output, overwrite, data)
     say(data.summary())
     return data
 
 
-def save(result: Any, output: Path | None, overwrite: bool) -> None:
-    """Save a result in a folder, if one was named."""
+def finish(result: "Result", output: Path | None, overwrite: bool) -> None:
+    """Say what a result found, and save it if a folder was named."""
+    say(*result.sentences())
     if output is not None:
         result.save(output, overwrite=overwrite)
-        say(f"Saved in {output}.")
-
-
-def save_tables(
-    command: str, tables: dict[str, Any], data: Any, notes: Iterable[str], output: Path | None, overwrite: bool
-) -> None:
-    """Save tables by file name, with `run.json`, if a folder was named."""
-    from puzzlebox.results.storage import run_record, save_folder
-
-    if output is not None:
-        save_folder(output, tables, run_record(command, data, {}, notes), overwrite)
         say(f"Saved in {output}.")
 
 
@@ -117,9 +131,10 @@ def write_one(table: "pd.DataFrame", output: Path | None, overwrite: bool) -> No
 
 
 @contextmanager
-def resumable(checkpoint: str | None, output: Path | None) -> Iterator[str | None]:
-    """The folder for finished pieces: the user's, or one under the output that goes once the result is saved."""
-    own = output / ".pieces" if output and not checkpoint else None
-    yield checkpoint or (str(own) if own else None)
+def resumable(fitting: FitOptions | None, output: Path | None) -> Iterator[Any]:
+    """The keywords for fitting. Finished pieces wait under the output, unless the user names a folder for them."""
+    keywords = (fitting or FitOptions()).keywords
+    own = output / ".pieces" if output and "checkpoint" not in keywords else None
+    yield {"checkpoint": own} | keywords
     if own:
         shutil.rmtree(own, ignore_errors=True)

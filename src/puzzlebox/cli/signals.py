@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 import puzzlebox as pb
 from puzzlebox.cli import options as o
-from puzzlebox.cli.options import Reading, named_values
-from puzzlebox.cli.output import load, save, say, show
+from puzzlebox.cli.options import FitOptions, Reading
+from puzzlebox.cli.output import finish, load, resumable, show
 
 CANDIDATES = ("model", "lag", "r_squared", "p_value", "slope", "reward_slope", "gap_to_best", "gap_standard_error")
 
@@ -25,15 +25,12 @@ def signal(
     event: str | None = None,
     window: Annotated[tuple[float, float], Parameter(allow_leading_hyphen=True)] = (-0.5, 2.0),
     bin_width: float = 0.1,
-    method: o.Method = "map",
-    by: o.By = "subject",
-    fix: o.Fix = None,
-    seed: o.Seed = 0,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
+    fitting: FitOptions | None = None,
     reading: Reading | None = None,
 ) -> None:
-    """Find out which prediction error, if any, a recorded signal is.
+    """Find out which prediction error, if any, a recorded signal is. The choices are fitted by map, by default.
 
     Args:
         files: Tables of trials, or folders of them.
@@ -47,26 +44,17 @@ def signal(
         window: For a trace, the first and last time around the event, in seconds.
         bin_width: For a trace, the seconds that each lag averages over.
     """
-    result = pb.signal(
-        load(files, reading, output, overwrite),
-        recorded=recorded,
-        at=at,
-        model=model,
-        quantity=quantity,
-        control=control,
-        unit=unit,
-        trace=trace,
-        event=event,
-        window=window,
-        bin_width=bin_width,
-        method=method,
-        by=by,
-        fix=named_values("--fix", fix),
-        seed=seed,
-    )
-    show(result.table, CANDIDATES)
-    say(result.verdict, *result.notes)
-    save(result, output, overwrite)
+    from puzzlebox.results.storage import require_room
+
+    data = load(files, reading, pb.Signal, output, overwrite)
+    if output and trace:
+        require_room(output, overwrite=True, sources=[trace])
+    given = {"at": at, "model": model, "quantity": quantity, "control": control, "unit": unit}
+    timing = {"trace": trace, "event": event, "window": window, "bin_width": bin_width}
+    with resumable(fitting, output) as options:
+        result = pb.signal(data, recorded=recorded, **given | timing | options)
+        show(result.table, CANDIDATES)
+        finish(result, output, overwrite)
 
 
 def export(
@@ -79,11 +67,8 @@ def export(
     at_outcome: list[str] | None = None,
     task: str = "learning",
     model: o.Model = "q-learning",
-    method: o.Method = "map",
-    by: o.By = "subject",
-    fix: o.Fix = None,
-    seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
+    fitting: FitOptions | None = None,
     reading: Reading | None = None,
 ) -> None:
     """Write a model's trial-wise regressors as BIDS events.tsv files.
@@ -97,20 +82,9 @@ def export(
         at_outcome: One that modulates the outcome. By default, reward and the expected value, as separate terms.
         task: The task's label in the file names.
     """
-    result = pb.export(
-        load(files, reading, output, overwrite),
-        onset=onset,
-        outcome=outcome,
-        duration=duration,
-        at_onset=at_onset,
-        at_outcome=at_outcome,
-        task=task,
-        model=model,
-        method=method,
-        by=by,
-        fix=named_values("--fix", fix),
-        seed=seed,
-    )
-    show(result.table, ("subject", "session", "onset", "duration", "trial_type", "modulation"))
-    say(result.verdict, *result.notes)
-    save(result, output, overwrite)
+    data = load(files, reading, pb.Export, output, overwrite)
+    events = {"onset": onset, "outcome": outcome, "duration": duration, "at_onset": at_onset, "at_outcome": at_outcome}
+    with resumable(fitting, output) as options:
+        result = pb.export(data, task=task, model=model, **events | options)
+        show(result.table, ("subject", "session", "onset", "duration", "trial_type", "modulation"))
+        finish(result, output, overwrite)

@@ -6,7 +6,7 @@ from pathlib import Path
 import puzzlebox as pb
 from puzzlebox.cli import options as o
 from puzzlebox.cli.options import Reading, named_values
-from puzzlebox.cli.output import save_tables, say, show, table_path, write_one
+from puzzlebox.cli.output import finish, require_writable, say, show, table_path, write_one
 
 
 def describe(
@@ -18,13 +18,12 @@ def describe(
         file: A table of trials, events or counts, a log, or a folder of them.
         files: More of them.
     """
+    require_writable(output)
     result = pb.describe([file, *files] if files else file, **(reading or Reading()).keywords)
     data = result.data if isinstance(result.data, pb.Trials | pb.Events) else None
     say(data.summary() if data else "Read a table of counts.")
     show(result.overall, ["quantity", "value", "standard_error", "n", "over"])
-    say(*result.notes)
-    tables = {f"{name}.csv": table for name, table in result.tables.items()}
-    save_tables("describe", tables, data, result.notes, output, overwrite)
+    finish(result, output, overwrite)
 
 
 def simulate(
@@ -50,6 +49,7 @@ def simulate(
         sessions: How many for each subject.
         inner: Add the model's latent variables.
     """
+    require_writable(output, table=True)
     given = named_values("--set", set)
     table = pb.simulate(model, task, given, subjects=subjects, trials=trials, sessions=sessions, seed=seed, inner=inner)
     used = ", ".join(f"{name} = {value}" for name, value in table.attrs["parameters"].items())
@@ -75,6 +75,7 @@ def convert(
     """
     from puzzlebox.data.converting import clean_table, recording
 
+    require_writable(output, table=True)
     keywords = (reading or Reading()).keywords
     data = pb.read([file, *files], **keywords)
     print(data.summary(), file=sys.stdout if output else sys.stderr)

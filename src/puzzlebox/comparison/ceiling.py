@@ -1,23 +1,22 @@
 """Training of a model with many parameters, on all subjects together, for scoring on data that it has not seen."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
 
+from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.comparison.cross_validation import Folds
 from puzzlebox.core.agent import Memory, Row
 from puzzlebox.core.parameter import from_link
-from puzzlebox.core.record import Floats, Integers
-from puzzlebox.engine.backend import across_cores, compiled
+from puzzlebox.engine.backend import Tree, compiled
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.units import Units
+from puzzlebox.parallel.threads import across_cores
 from puzzlebox.progress import advance
 
-Point = tuple[Any, dict[str, Any]]  # the shared values on the link scale, and each unit's offsets in personal ones
+Point = tuple[Array, dict[str, Array]]  # the shared values on the link scale, and each unit's offsets in personal ones
 
 _UPDATES = 3000
 _PATIENCE = 300  # updates without a better prediction of the rows set aside, or five passes if that is more
@@ -28,7 +27,7 @@ _LEARNING_RATE = 0.01
 _WEIGHT_DECAY = 0.02
 
 
-def network_held_out(likelihood: Likelihood, folds: Folds, seed: int = 0) -> Floats:
+def network_held_out(likelihood: Likelihood, folds: Folds, seed: int) -> Floats:
     """Each piece's log-likelihood, from a network that was trained on nothing outside the piece's training sets.
 
     Network k learns from every unit's k-th training set, or from the last of a unit that has fewer.
@@ -88,7 +87,7 @@ class _Trainer:
             values[:, entries] += np.asarray(best[1][name])
         return values
 
-    def _batches(self, rows: Integers, aside: Any) -> list[tuple[Any, ...]]:
+    def _batches(self, rows: Integers, aside: Flags) -> list[Tree]:
         """One pass: the rows laid end to end, shared out among the lanes, and cut into steps x lanes."""
         room = -(-len(rows) // (self.lanes * _STEPS)) * self.lanes * _STEPS
         real = np.arange(room) < len(rows)
@@ -113,8 +112,8 @@ class _Trainer:
         return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (self.lanes, *leaf.shape)), memory)
 
     def _update(
-        self, state: Any, rows: Row, owners: Array, opens: Array, trains: Array, tests: Array
-    ) -> tuple[Any, Array]:
+        self, state: Tree, rows: Row, owners: Array, opens: Array, trains: Array, tests: Array
+    ) -> tuple[Tree, Array]:
         point, moments, memory = state
 
         def loss(point: Point) -> tuple[Array, tuple[Memory, Array]]:

@@ -1,14 +1,16 @@
 """Prediction of data that a fit has not seen."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from puzzlebox.core.record import Floats, Integers, Record
+from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.comparison.gaps import FEWEST_SUBJECTS
+from puzzlebox.core.record import By, Record
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.optimize.estimation import piece_by_piece, posterior_modes
-from puzzlebox.inference.units import By, Units, unit_starts
+from puzzlebox.inference.optimize.estimation import modes
+from puzzlebox.inference.units import Units, unit_starts
 
 FOLDS = 5
 _LATER_CUTS = np.linspace(0.5, 1.0, 11)  # two folds of five pieces each
@@ -39,7 +41,7 @@ class Folds:
         sessions = np.intersect1d(record.session_starts, resets)  # those that can be left out without a trace
         training: list[Integers] = []  # each a list of rows' ranges
         trained_unit: list[int] = []
-        pieces: list[tuple[Any, ...]] = []  # fold, first row, stop
+        pieces: list[tuple[int | np.integer, ...]] = []  # fold, first row, stop
         scored, first_session = record.scored_before, np.searchsorted(sessions, bounds)
         for unit in range(len(bounds) - 1):
             edges = sessions[first_session[unit] : first_session[unit + 1] + 1]
@@ -78,10 +80,24 @@ class Folds:
         )
         return through - before
 
+    @property
+    def across_subjects(self) -> bool:
+        """Whether there are enough subjects to take standard errors across them, and not across pieces."""
+        return len(np.unique(self.subject[self.n_choices > 0])) >= FEWEST_SUBJECTS
+
+    def by_subject(self, scores: Floats) -> pd.Series:
+        """The total of the pieces' scores, for each subject that has any."""
+        counted = self.n_choices > 0
+        return pd.Series(scores[counted]).groupby(self.subject[counted]).sum()
+
+    def by_cluster(self, scores: Floats) -> Floats:
+        """The same for whatever standard errors are taken across."""
+        return self.by_subject(scores).to_numpy() if self.across_subjects else scores[self.n_choices > 0]
+
 
 def held_out(likelihood: Likelihood, folds: Folds) -> Floats:
     """Each piece's log-likelihood under a regularised fit, since one runaway maximum can swamp the sum."""
-    return folds.score(likelihood, piece_by_piece(posterior_modes, likelihood.but(units=folds.training)).values)
+    return folds.score(likelihood, modes(likelihood.but(units=folds.training), with_prior=True).values)
 
 
 def _as_units(resets: Integers, starts: Integers, stops: Integers, owner: Integers, count: int) -> Units:
@@ -93,7 +109,7 @@ def _as_units(resets: Integers, starts: Integers, stops: Integers, owner: Intege
     return Units.gather(resets[spans], ends, np.repeat(owner, counts), count)
 
 
-def _described(has_sessions: Any, by: By) -> str:
+def _described(has_sessions: Flags, by: By) -> str:
     whose = {"subject": "each subject's", "session": "each session's", "all": "all"}[by]
     sessions = f"whole sessions, in up to {FOLDS} folds, predicted from {whose} other sessions"
     later = "the third quarter of the choices, predicted from the first half, and the last from the first three"

@@ -3,33 +3,37 @@
 The method is that of Stephan et al. (2009) and Rigoux et al. (2014), known here second-hand.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.errors import PuzzleboxError
-from puzzlebox.results.storage import as_html
+from puzzlebox.results import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Result):
     """`table` has each model's Dirichlet count, frequency, exceedance and protected exceedance."""
+
+    command = "select_models"
+    file_names: ClassVar = {"table": "selection.csv", "attributions": "attributions.csv"}
+    stated = ("omnibus_risk",)
 
     table: pd.DataFrame
     attributions: pd.DataFrame  # subjects x models: the probability that the subject follows the model
     omnibus_risk: float  # the probability that all models are equally frequent
 
-    def __repr__(self) -> str:
-        return f"{self.table.to_string(index=False)}\nOmnibus risk: {self.omnibus_risk:.3g}"
-
-    def _repr_html_(self) -> str:
-        return as_html([f"Omnibus risk: {self.omnibus_risk:.3g}"], self.table)
+    @property
+    def verdict(self) -> str:
+        return f"Omnibus risk: {self.omnibus_risk:.3g}"
 
 
-def select_models(log_evidence: Any, *, prior: float = 1.0) -> Selection:
+def select_models(log_evidence: pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike, *, prior: float = 1.0) -> Selection:
     """How frequent each model is in the population, from a subjects x models table of log evidence.
 
     A `subject` column is taken as the index. `prior` is each model's count in the Dirichlet prior.
@@ -60,7 +64,12 @@ def select_models(log_evidence: Any, *, prior: float = 1.0) -> Selection:
     risk, exceedance = float(softmax([if_all_equal, free_energy])[0]), _exceedance(counts)
     columns = {"model": table.columns, "count": counts, "frequency": counts / counts.sum(), "exceedance": exceedance}
     summary = pd.DataFrame(columns | {"protected_exceedance": (1 - risk) * exceedance + risk / models})
-    return Selection(summary, pd.DataFrame(attributions, table.index, table.columns), risk)
+    return Selection(
+        summary,
+        pd.DataFrame(attributions, table.index.rename(table.index.name or "subject"), table.columns),
+        risk,
+        options={"prior": prior},
+    )
 
 
 def _exceedance(counts: Floats) -> Floats:
@@ -68,10 +77,13 @@ def _exceedance(counts: Floats) -> Floats:
 
     Integrating over each variable's own quantiles finds its peak however sharp thousands of subjects make it.
     """
-    from scipy.special import expit, gammainc, gammaincinv
+    from scipy.integrate import tanhsinh
+    from scipy.special import gammainc, gammaincinv
 
-    steps = np.linspace(-3.2, 3.2, 801)  # the tanh-sinh rule, which copes with the ends
-    quantiles = expit(np.pi * np.sinh(steps))
-    weights = quantiles * (1 - quantiles) * np.pi * np.cosh(steps) * (steps[1] - steps[0])
-    below = gammainc(counts[:, None], gammaincinv(counts[:, None], quantiles)[:, None])
-    return np.where(np.eye(len(counts), dtype=bool)[..., None], 1.0, below).prod(axis=1) @ weights
+    def others_below(quantile: Floats, own: Floats) -> Floats:
+        size = gammaincinv(counts[own.astype(int)], quantile)
+        return np.prod(
+            [np.where(own == other, 1.0, gammainc(count, size)) for other, count in enumerate(counts)], axis=0
+        )
+
+    return tanhsinh(others_below, 0.0, 1.0, args=(np.arange(len(counts)),), atol=1e-14, minlevel=5).integral

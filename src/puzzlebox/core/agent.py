@@ -1,42 +1,66 @@
 """What the engine asks of any model, in trials or in continuous time."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Iterator, Mapping
+from math import inf
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from numpy.typing import NDArray
+from jax.typing import ArrayLike
 
+from puzzlebox.arrays import Columns, Integers
+from puzzlebox.core.layout import Layout
 from puzzlebox.core.noise import Noise
 from puzzlebox.core.parameter import Parameter
 from puzzlebox.core.record import Record
-from puzzlebox.core.setting import Layout
+from puzzlebox.core.specification import ModelType
+from puzzlebox.core.task import World, WorldState
+from puzzlebox.data import Events, Trials
 from puzzlebox.data.cleaning.roles import ROLES
 from puzzlebox.errors import PuzzleboxError
 
-Memory = dict[str, Any]
+Memory = dict[str, Any]  # arrays, in any nesting of lists, tuples and dictionaries
 Row = Mapping[str, Array]
+Kind = TypeVar("Kind", bound="Agent")
 
+IMPROPER = inf  # compiled code cannot raise, so a step whose probabilities do not sum to 1 has this log-likelihood
+TOLERANCE = 0.01  # of that sum, which leaves room for the small constants that people put inside logarithms
 
 _RESERVED = ("noise", "probability", "layout", "n_options", "n_states")
 
 
+def improper(name: str) -> PuzzleboxError:
+    """The error for a model whose likelihood would mean nothing."""
+    return PuzzleboxError(
+        f"The probabilities of {name} do not sum to 1, so its likelihood would mean nothing. `policy` must give "
+        "log-probabilities over the options on offer, and 0 probability to the rest: write `preferences` instead, or "
+        "return pb.log_softmax(log_odds, trial.available). In continuous time, a hazard cannot be negative, and "
+        "`integrated_hazard` must be its integral."
+    )
+
+
 class _Silence(Noise):
+    draws = False
+
     def uniform(self, *shape: int) -> Array:
         raise PuzzleboxError("A model that draws on self.noise has no likelihood. Set has_likelihood = False in it.")
 
 
-class Agent:
+class Agent(metaclass=ModelType):
     """One learner during one step. Models derive from `Model` (trials) or `StayModel` (continuous time).
 
     The attributes that `start` sets are its memory. The engine makes a new instance for each step and passes the
     memory on, so methods can assign to attributes and still be pure functions to JAX.
+
+    A class attribute that is itself a model is held by this one. It lives through the same steps, and its parameters
+    and latent variables have the attribute's name before their own.
     """
 
     name: ClassVar[str]  # in the catalogue; for a user's own model, the name of its class
     role: ClassVar[str] = ""  # "learner" or "part", in the catalogue
-    order: ClassVar[int] = 0  # of a part: those with a higher order wrap those with a lower
+    order: ClassVar[float] = 0  # of a part: those with a higher order wrap those with a lower
+    responses: ClassVar[tuple[str, ...]] = ()  # what its likelihood is of
     columns: ClassVar[tuple[str, ...]] = ()  # further numeric columns of the table that it reads
     smooth: ClassVar[bool] = True  # false where the likelihood is flat or jumps, so that gradients mislead
     has_likelihood: ClassVar[bool] = True  # false where it learns from hidden noise
@@ -44,22 +68,31 @@ class Agent:
     example_task: ClassVar[str] = "reversal"  # a task in which it makes sense
 
     noise: Noise = _Silence()  # replaced in simulations
+    _written: ClassVar[tuple[str, ...]] = ()  # its attributes in the order written, which pickling does not keep
     _assigned: dict[str, bool]  # during this step, and whether each was read afterwards
     _present: set[str]  # before this step
 
     def __init_subclass__(cls, learner: str = "", part: str = "") -> None:
         cls.name = learner or part or cls.__name__
         cls.role = "learner" if learner else "part" if part else ""
-        if isinstance(cls.columns, str):
-            raise PuzzleboxError(f"{cls.name}: write columns as a tuple, with a comma: ({cls.columns!r},).")
-        if taken := [name for name in cls.declared() if name in _RESERVED or hasattr(Agent, name) or name == "name"]:
+        written = (vars(owner).get("_written", vars(owner)) for owner in reversed(cls.__mro__))
+        cls._written = tuple(dict.fromkeys(name for names in written for name in names if not name.startswith("__")))
+        for trait in ("columns", "responses"):
+            if isinstance(names := getattr(cls, trait), str):
+                raise PuzzleboxError(f"{cls.name}: write {trait} as a tuple, with a comma: ({names!r},).")
+        if taken := [name for name in cls.declared() if name in (*_RESERVED, *dir(Agent), "name")]:
             raise PuzzleboxError(f"{cls.name}: every model has a {taken[0]}. Give the parameter another name.")
+        for held in cls.held_models().values():
+            cls.columns = tuple(dict.fromkeys(cls.columns + held.columns))
+            cls.smooth, cls.has_likelihood = cls.smooth and held.smooth, cls.has_likelihood and held.has_likelihood
 
     def __init__(self, layout: Layout | None = None) -> None:
         self.layout = layout or Layout(())
         self.n_options, self.n_states = len(self.layout.options), len(self.layout.states)
         self._notes: dict[str, Array] = {}
         self._remembered: Memory = {}
+        self._held = {name: held(self.layout) for name, held in self.held_models().items()}
+        vars(self).update(self._held)
 
     # An attribute that is not memory lasts for one step. These two notice one whose value would be lost unawares.
     if not TYPE_CHECKING:
@@ -80,6 +113,14 @@ class Agent:
     def check(self) -> None:
         """Raise `PuzzleboxError` if it makes no sense in `self.layout`."""
 
+    @classmethod
+    def check_data(cls, data: Trials | Events) -> None:
+        """Raise `PuzzleboxError` if it makes no sense of these recorded data."""
+
+    def parameters_at(self, columns: Row) -> Row:
+        """Those of its parameters that depend on the row, with their values on a row that has these columns."""
+        return {}
+
     def note(self, **quantities: Array) -> None:
         """Report latent variables of this step: numbers, or one number per option."""
         if taken := quantities.keys() & {*ROLES, "time", "event", "option", "clock", "done", "log_likelihood"}:
@@ -87,7 +128,7 @@ class Agent:
         self._notes.update(quantities)
 
     @classmethod
-    def encode(cls, data: Any) -> Record:
+    def encode(cls, data: Trials | Events) -> Record:
         """The data as the columns that `replay` reads."""
         raise NotImplementedError
 
@@ -95,7 +136,7 @@ class Agent:
         """Take in one recorded row, and return its log-likelihood."""
         raise NotImplementedError
 
-    def act(self, task: Any, world: Any, previous: Row) -> tuple[Any, dict[str, Array]]:
+    def act(self, task: World, world: WorldState, previous: Row) -> tuple[WorldState, dict[str, Array]]:
         """Take one step in a task, and return the world after it and the row to record.
 
         `previous` is the row before; entries are missing only while the engine looks for their shapes.
@@ -104,40 +145,98 @@ class Agent:
         raise NotImplementedError
 
     @classmethod
-    def tabulate(cls, task: Any, rows: dict[str, Any], starts: NDArray[Any]) -> tuple[dict[str, Any], NDArray[Any]]:
+    def tabulate(cls, task: World, rows: Columns, starts: Integers) -> tuple[Columns, Integers]:
         """Turn the rows of runs that begin at `starts` into the columns of a table, and the runs' starts in that."""
         raise NotImplementedError
 
     @classmethod
-    def opening_row(cls) -> dict[str, Any]:
+    def opening_row(cls) -> dict[str, int]:
         """The entries that are not 0 in the row before the first."""
         return {}
 
     @classmethod
+    def _attributes(cls) -> dict[str, object]:
+        added_later = sorted({name for owner in cls.__mro__ for name in vars(owner)}.difference(cls._written))
+        return {name: getattr(cls, name, None) for name in (*cls._written, *added_later) if not name.startswith("__")}
+
+    @classmethod
+    def held_models(cls) -> dict[str, type["Agent"]]:
+        """The models that it holds, by the names of their attributes."""
+        found = cls._attributes().items()
+        return {name: held for name, held in found if isinstance(held, type) and issubclass(held, Agent)}
+
+    @classmethod
     def declared(cls) -> dict[str, Parameter]:
-        """Its parameters, the learner's before those of the parts."""
-        names = (name for owner in reversed(cls.__mro__) for name in vars(owner))
-        return {name: found for name in names if isinstance(found := getattr(cls, name, None), Parameter)}
+        """Its parameters: the learner's, those of the parts, and then those of the models that it holds."""
+        declared = {name: found for name, found in cls._attributes().items() if isinstance(found, Parameter)}
+        for holder, held in cls.held_models().items():
+            for name, parameter in held.declared().items():
+                if f"{holder}_{name}" in declared:
+                    raise PuzzleboxError(f"{cls.name} has {holder}_{name} twice. Give one of them another name.")
+                declared[f"{holder}_{name}"] = parameter.held_as(holder)
+        return declared
+
+    @classmethod
+    def is_users_own(cls, *methods: str) -> bool:
+        """Whether any of these methods was written outside puzzlebox, and so has not been through its tests."""
+        outside = (owner for owner in cls.__mro__ if not vars(owner).get("_shipped"))
+        return any(method in vars(owner) for owner in outside for method in methods)
+
+    def with_held_models(self) -> Iterator["Agent"]:
+        """Itself, and every model within it."""
+        yield self
+        for held in self._held.values():
+            yield from held.with_held_models()
+
+    def pass_on(self, kind: type[Kind], part_of_step: Callable[[Kind], object]) -> None:
+        """Take the models that it holds through a part of the step, and report what they note."""
+        for holder, held in self._held.items():
+            if not isinstance(held, kind):
+                raise PuzzleboxError(f"{self.name} cannot hold {held.name}: only one of them runs in continuous time.")
+            part_of_step(held)
+            self._notes.update({f"{holder}_{name}": note for name, note in held.notes.items()})
+
+    def vary_parameters(self, columns: Row) -> None:
+        """Give the parameters that depend on the row their values for this one."""
+        changed = self.parameters_at(columns)
+        if unknown := changed.keys() - self.declared().keys():
+            raise PuzzleboxError(f"{self.name}: `parameters_at` gives {unknown.pop()}, which is not a parameter of it.")
+        self._set_parameters(changed)
+        for held in self._held.values():
+            held.vary_parameters(columns)
+
+    def _set_parameters(self, values: Row) -> None:
+        values = dict(values)
+        for holder, held in self._held.items():
+            keys = {name: f"{holder}_{name}" for name in held.declared()}
+            held._set_parameters({name: values.pop(key) for name, key in keys.items() if key in values})
+        vars(self).update(values)
 
     @classmethod
     def running(cls, layout: Layout, values: Array, memory: Memory | None = None, noise: Noise | None = None) -> Self:
         """An instance with these parameter values, in the order declared, and this memory or else a fresh one."""
-        agent, used = cls(layout), 0
-        if noise is not None:
-            agent.noise = noise
+        agent, used, named = cls(layout), 0, {}
         for name, parameter in cls.declared().items():
             size = len(parameter.labels(agent)) if parameter.labels else 1
-            setattr(agent, name, values[used : used + size] if parameter.labels else values[used])
-            used += size
-        agent._assigned = {}
-        if memory is None:
-            agent.start()
-            if taken := [name for name in agent._assigned if name in _RESERVED]:
-                raise PuzzleboxError(f"{cls.name}: every model has a self.{taken[0]}. Give its memory another name.")
-            memory = jax.tree.map(_as_array, {name: vars(agent)[name] for name in agent._assigned})
-        vars(agent).update(jax.tree.map(lambda array: array, memory))  # new containers, in case it changes them
-        vars(agent).update(_remembered=memory, _present=set(vars(agent)), _assigned={})
+            named[name], used = values[used : used + size] if parameter.labels else values[used], used + size
+        agent._set_parameters(named)
+        agent._wake(memory, noise)
         return agent
+
+    def _wake(self, memory: Memory | None, noise: Noise | None) -> None:
+        if noise is not None:
+            self.noise = noise
+        for holder, held in self._held.items():
+            held._wake(None if memory is None else memory[holder], noise)
+        self._assigned = {}
+        if memory is None:
+            self.start()
+            if taken := [name for name in self._assigned if name in (*_RESERVED, *self._held)]:
+                raise PuzzleboxError(f"{self.name}: it has a self.{taken[0]} already. Give its memory another name.")
+            memory = jax.tree.map(_as_array, {name: vars(self)[name] for name in self._assigned})
+        own = {name: entry for name, entry in memory.items() if name not in self._held}
+        vars(self).update(jax.tree.map(lambda array: array, own))  # new containers, in case it changes them
+        vars(self).update(_remembered=own, _present=set(vars(self)), _assigned={})
 
     def finish(self) -> Memory:
         """The memory at the end of a step. Refuses a step that has put something where it would not be kept."""
@@ -148,6 +247,8 @@ class Agent:
                     f"{self.name} assigns to self.{name}, which would be forgotten before the next step. Only what "
                     f"`start` sets is remembered ({', '.join(self._remembered) or 'nothing'}), so set it there."
                 )
+        for held in self._held.values():
+            held.finish()
         return self.memory
 
     @property
@@ -156,7 +257,7 @@ class Agent:
         return {
             name: jax.tree.map(lambda old, new, name=name: self._like(name, old, new), before, getattr(self, name))
             for name, before in self._remembered.items()
-        }
+        } | {holder: held.memory for holder, held in self._held.items()}
 
     @property
     def notes(self) -> dict[str, Array]:
@@ -166,9 +267,14 @@ class Agent:
     def undo_unless(self, keep: Array | bool, earlier: Memory) -> None:
         """Go back to an earlier memory where `keep` is false."""
         if keep is not True:
-            vars(self).update(jax.tree.map(lambda new, old: jnp.where(keep, new, old), self.memory, earlier))
+            self._recall(jax.tree.map(lambda new, old: jnp.where(keep, new, old), self.memory, earlier))
 
-    def _like(self, name: str, old: Array, new: Any) -> Array:
+    def _recall(self, memory: Memory) -> None:
+        vars(self).update({name: memory[name] for name in self._remembered})
+        for holder, held in self._held.items():
+            held._recall(memory[holder])
+
+    def _like(self, name: str, old: Array, new: ArrayLike) -> Array:
         new = jnp.asarray(new)
         loses_fractions = jnp.issubdtype(new.dtype, jnp.floating) and not jnp.issubdtype(old.dtype, jnp.floating)
         if loses_fractions or new.shape not in (old.shape, ()):
@@ -179,7 +285,7 @@ class Agent:
         return jnp.broadcast_to(new, old.shape).astype(old.dtype)
 
 
-def _as_array(value: Any) -> Array:
+def _as_array(value: ArrayLike) -> Array:
     # People write `self.total = 0` and go on to add fractions.
     array = jnp.asarray(float(value) if type(value) is int else value)
     return array.astype(array.dtype)

@@ -1,14 +1,14 @@
 """The world's side of continuous time."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from puzzlebox.arrays import Floats
 from puzzlebox.core.noise import Noise
-from puzzlebox.core.record import Floats
-from puzzlebox.core.task import Outcome, World
+from puzzlebox.core.task import Outcome, World, WorldState
 from puzzlebox.errors import PuzzleboxError
 
 LONGEST_SESSION = 1e7
@@ -41,11 +41,11 @@ class Chamber(World):
     def stop(self, trials: int) -> float:
         return self.duration
 
-    def next_event(self, world: Any, now: Moment) -> Array:
+    def next_event(self, world: WorldState, now: Moment) -> Array:
         """The time at which it next pays or changes by itself, if the subject stays where it is and does nothing."""
         return jnp.asarray(jnp.inf)
 
-    def step(self, world: Any, now: Moment, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, world: WorldState, now: Moment, noise: Noise) -> tuple[WorldState, Outcome]:
         """Move on to this moment, which is never later than `next_event`. A reward of 0 is no event."""
         raise NotImplementedError
 

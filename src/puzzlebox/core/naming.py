@@ -5,7 +5,6 @@ import importlib
 import pkgutil
 import re
 import runpy
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,11 +44,6 @@ def name_and_settings(text: str) -> tuple[str, dict[str, Any]]:
     return match[1], {name: literal(value) for name, value in zip(pieces[::2], pieces[1::2], strict=True)}
 
 
-@lru_cache(maxsize=32)
-def _run_file(path: Path, content: bytes) -> dict[str, Any]:
-    return runpy.run_path(str(path))
-
-
 def from_file(text: str, base: type[Base]) -> type[Base]:
     """The class that `my_file.py:Name` names. This runs the file."""
     file, _, name = text.rpartition(":")
@@ -57,7 +51,7 @@ def from_file(text: str, base: type[Base]) -> type[Base]:
         raise PuzzleboxError(f"Name the class in the file too, as in {text}:MyModel.")
     if not (path := Path(file).expanduser().resolve()).is_file():
         raise PuzzleboxError(f"There is no file {file}.")
-    defined = _run_file(path, path.read_bytes())
+    defined = runpy.run_path(str(path))
     classes = {key: value for key, value in defined.items() if isinstance(value, type) and issubclass(value, base)}
     if name not in classes:
         raise unknown_name(f"class in {file}:", name, classes)

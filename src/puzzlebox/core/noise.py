@@ -1,10 +1,17 @@
 """Random numbers for one step of a simulation."""
 
+import sys
+import traceback
 from math import prod
+from types import FrameType
 
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
+
+from puzzlebox.errors import PuzzleboxError
+
+_LOOPS = {"fori_loop", "while_loop", "scan", "associative_scan", "vmap_f"}  # each traces its body only once
 
 
 class Noise:
@@ -14,12 +21,19 @@ class Noise:
     generators, and leaves no keys to split.
     """
 
+    draws = True  # false in a replay, where there is nothing to draw from
+
     def __init__(self, uniforms: Array | None = None) -> None:
         self._uniforms = uniforms  # None while the engine is only counting
         self.used = 0
 
     def uniform(self, *shape: int) -> Array:
         """Uniform between 0 and 1."""
+        if any(_is_jax_loop(frame) for frame, _ in traceback.walk_stack(sys._getframe())):
+            raise PuzzleboxError(
+                "Inside a JAX loop or vmap, every pass would get the same random numbers. Draw them all beforehand, "
+                "as in kicks = noise.normal(100), and index them inside."
+            )
         first, self.used = self.used, self.used + prod(shape)
         return jnp.full(shape, 0.5) if self._uniforms is None else self._uniforms[first : self.used].reshape(shape)
 
@@ -40,3 +54,7 @@ class Noise:
         order = jnp.arange(len(probabilities))
         running = jnp.where(order[:, None] >= order, probabilities, 0).sum(axis=1)
         return (order == (running <= self.uniform() * running[-1]).sum()).astype(float)
+
+
+def _is_jax_loop(frame: FrameType) -> bool:
+    return frame.f_code.co_name in _LOOPS and frame.f_globals.get("__name__", "").startswith("jax.")

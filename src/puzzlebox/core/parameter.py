@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from jax import Array
 
-from puzzlebox.core.setting import Rewards
+from puzzlebox.core.rewards import Rewards
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,14 @@ class Parameter:
         """A copy with some fields changed."""
         return replace(self, **changes)
 
+    def held_as(self, holder: str) -> "Parameter":
+        """As seen by a model that holds this parameter's own in the attribute `holder`."""
+        labels, applies = self.labels, self.applies
+        return self.but(
+            labels=labels and (lambda model: labels(getattr(model, holder))),
+            applies=applies and (lambda model: applies(getattr(model, holder))),
+        )
+
 
 def from_link(linked: Any, low: float, high: float, xp: Any = np) -> Any:
     """From the link scale to own units, with NumPy or with `jax.numpy`."""
@@ -95,7 +103,7 @@ def pull(meaning: str, **others: Any) -> Parameter:
 
 
 def baseline(meaning: str, **others: Any) -> Parameter:
-    """A value in units of reward, fixed unless freed: at 0, or at the mean reward where 0 is outside their range."""
+    """A value in units of reward, fixed unless freed: at 0, or at the mean reward where they seldom reach 0."""
     return Parameter(meaning, typical=_neutral, limit=20.0, unit="reward", fixed=True).but(**others)
 
 

@@ -1,23 +1,22 @@
 """Recorded data in the form that the engine replays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import count, takewhile
+from typing import Any, Literal
 
-import jax
 import numpy as np
 import pandas as pd
-from jax import Array
 from numpy.typing import NDArray
 
-from puzzlebox.core.setting import Layout, Rewards
-from puzzlebox.engine.backend import computing, device
+from puzzlebox.arrays import Columns, Flags, Floats, Integers
+from puzzlebox.core.layout import Layout
+from puzzlebox.core.rewards import Rewards
+from puzzlebox.data.cells import YES_NO, parse_numbers
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-
-_LEAST_ROOM = 1 << 18
+By = Literal["subject", "session", "all"]  # what shares one set of parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +24,10 @@ class Record:
     """Rows of trials or of stays, in order. Each list of starts ends with the number of rows."""
 
     table: pd.DataFrame  # the rows as the user knows them, with `subject` and `session`
-    columns: dict[str, NDArray[Any]]  # what the model reads, with rows first
+    columns: Columns  # what the model reads
     layout: Layout
     rewards: Rewards
-    outcome: NDArray[Any]  # the option of each scored choice or departure, and -1 on other rows
+    outcome: NDArray[np.signedinteger]  # the option of each scored choice or departure, and -1 on other rows
     subject_starts: Integers
     session_starts: Integers
     memory_starts: Integers
@@ -38,37 +37,51 @@ class Record:
         """How many scored choices or departures precede each row, and then their total."""
         return np.concatenate([[0], np.cumsum(self.outcome >= 0)])
 
-    @cached_property
-    def on_device(self) -> dict[str, Array]:
-        """The columns where compiled code can read them."""
-        return to_device(self.columns)
+
+def spelling_of(name: str, table: pd.DataFrame, options: tuple[str, ...]) -> list[str]:
+    """The table's columns behind one of a model's: itself, `<name>_<option>`, or `<name>_1`, `<name>_2` and so on."""
+    if name in table:
+        return [name]
+    per_option = [f"{name}_{option}" for option in options]
+    if all(each in table for each in per_option):
+        return per_option
+    if numbered := list(takewhile(table.__contains__, (f"{name}_{number}" for number in count(1)))):
+        return numbered
+    raise unknown_name("column", name, map(str, table.columns))
 
 
-def to_device(columns: dict[str, NDArray[Any]]) -> dict[str, Array]:
-    """Columns padded to one of a few lengths, so that new data seldom need new compiled code."""
-
-    def padded(column: NDArray[Any]) -> Array:
-        room = _LEAST_ROOM if column[:1].size <= 8 else _LEAST_ROOM // 64
-        while room < len(column):
-            room *= 4 if room < 1 << 22 else 2
-        return jax.device_put(np.pad(column, [(0, room - len(column))] + [(0, 0)] * (column.ndim - 1)), device())
-
-    with computing():
-        return {name: padded(column) for name, column in columns.items()}
-
-
-def further_columns(table: pd.DataFrame, names: tuple[str, ...], needed: NDArray[np.bool_]) -> dict[str, Floats]:
-    """The further columns that a model reads, as numbers. They may be empty only on rows that are not `needed`."""
+def further_columns(table: pd.DataFrame, names: tuple[str, ...], options: tuple[str, ...], used: Flags) -> Columns:
+    """The further columns that a model reads, as numbers or vectors. An empty cell is NaN, or 0 on a row not `used`."""
     columns = {}
     for name in names:
-        if name not in table:
-            raise unknown_name("column", name, map(str, table.columns))
-        numbers = pd.to_numeric(table[name].astype(object), errors="coerce").to_numpy(float)
-        if (unusable := ~np.isfinite(numbers) & needed).any():
-            row = table.iloc[int(unusable.argmax())]
-            raise PuzzleboxError(
-                f"The model reads column {name!r} as numbers, but it holds {row[name]!r} "
-                f"for subject {row['subject']}, session {row['session']}."
-            )
-        columns[f"column:{name}"] = np.nan_to_num(numbers)
+        found = (numbers_for(table, each, used) for each in spelling_of(name, table, options))
+        entries = [np.where(used, numbers, np.nan_to_num(numbers)) for numbers in found]
+        columns[f"column:{name}"] = entries[0] if name in table else np.column_stack(entries)
+    return columns
+
+
+def numbers_for(table: pd.DataFrame, name: str, used: Flags) -> Floats:
+    """A column as numbers, with NaN for its empty cells. Only rows that are not `used` may hold anything else."""
+    if name not in table:
+        raise unknown_name("column", name, map(str, table.columns))
+    numbers, unreadable = parse_numbers(table[name], YES_NO)
+    if (unreadable & used).any():
+        row = table.iloc[int((unreadable & used).argmax())]
+        raise PuzzleboxError(
+            f"The model reads column {name!r} as numbers, but it holds {row[name]!r} "
+            f"for subject {row['subject']}, session {row['session']}."
+        )
+    return np.where(unreadable, np.nan, numbers)
+
+
+def by_option(quantities: Mapping[str, NDArray[Any]], options: tuple[str, ...]) -> Columns:
+    """Columns of a table, in which a quantity with one number per option becomes `<name>_<option>`."""
+    columns = {}
+    for name, values in quantities.items():
+        if values.ndim == 1:
+            columns[name] = values
+        else:
+            flat = values.reshape(len(values), -1)
+            labels = options if values.shape[1:] == (len(options),) else range(1, flat.shape[1] + 1)
+            columns |= {f"{name}_{label}": flat[:, index] for index, label in enumerate(labels)}
     return columns

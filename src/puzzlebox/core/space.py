@@ -3,15 +3,17 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import isfinite
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from puzzlebox.arrays import Floats
 from puzzlebox.core.agent import Agent
+from puzzlebox.core.layout import Layout
 from puzzlebox.core.parameter import from_link, link_name, to_link
-from puzzlebox.core.record import Floats
-from puzzlebox.core.setting import Layout, Rewards
+from puzzlebox.core.rewards import Rewards
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
 
@@ -49,7 +51,8 @@ class Space:
     def of(cls, model: type[Agent], layout: Layout, rewards: Rewards) -> "Space":
         """The model's defaults for this experiment, which it may refuse."""
         agent, entries = model(layout), []
-        agent.check()
+        for each in agent.with_held_models():
+            each.check()
         for name, parameter in model.declared().items():
             unit, typical = parameter.unit_size(rewards), parameter.typical_value(rewards)
             low, high, reach = parameter.low * unit, parameter.high * unit, parameter.limit * unit
@@ -84,6 +87,12 @@ class Space:
     def free_positions(self) -> tuple[int, ...]:
         """Where the free entries stand among all."""
         return tuple(position for position, entry in enumerate(self.entries) if entry.free)
+
+    @cached_property
+    def probes(self) -> Floats:
+        """Three rows of plausible values for all entries, far apart, with which to see whether an entry matters."""
+        rows = [[from_link(e.centre + z * e.spread, e.low, e.high) for e in self.entries] for z in (0, 1.1, -1.3)]
+        return np.array(rows, float)
 
     def knows(self, name: str) -> bool:
         """Whether a name stands for any entry."""
@@ -132,7 +141,7 @@ class Space:
         values[..., list(self.free_positions)] = free_values
         return values
 
-    def assign(self, given: Mapping[str, Any], count: int) -> Floats:
+    def assign(self, given: Mapping[str, ArrayLike], count: int) -> Floats:
         """Values for all entries in `count` rows: one number or `count` for each name given, and else the default."""
         values = np.tile([entry.value for entry in self.entries], (count, 1))
         for name, value in given.items():
@@ -143,10 +152,10 @@ class Space:
                 values[:, position] = numbers
         return values
 
-    def from_link(self, linked: Any, xp: Any = np) -> Any:
+    def from_link(self, linked: Floats) -> Floats:
         """The free values from the link scale."""
-        columns = [from_link(linked[..., index], e.low, e.high, xp) for index, e in enumerate(self.free)]
-        return xp.stack(columns, axis=-1) if columns else linked
+        columns = [from_link(linked[..., index], e.low, e.high) for index, e in enumerate(self.free)]
+        return np.stack(columns, axis=-1) if columns else linked
 
     def to_link(self, values: Floats) -> Floats:
         """The free values on the link scale."""
@@ -186,7 +195,7 @@ def _with_prior(entry: Entry, text: str) -> Entry:
     return replace(entry, prior=text)
 
 
-def _bounded(entry: Entry, ends: Any) -> Entry:
+def _bounded(entry: Entry, ends: tuple[float, float]) -> Entry:
     low, high = map(float, _checked(entry, ends)) if np.shape(ends) == (2,) else (np.nan, np.nan)
     if not low < high:
         raise PuzzleboxError(f"The range of {entry.name} must be two rising numbers, not {ends!r}.")
@@ -200,13 +209,13 @@ def _centre(typical: float, low: float, high: float, unit: float) -> float:
     return float(to_link(low + margin if typical <= low else high - margin if typical >= high else typical, low, high))
 
 
-def _one_number(entry: Entry, value: Any) -> float:
+def _one_number(entry: Entry, value: ArrayLike) -> float:
     if np.ndim(value):
         raise PuzzleboxError(f"{entry.name} needs one number, such as 0.5, not {value!r}.")
     return float(_checked(entry, value))
 
 
-def _checked(entry: Entry, value: Any) -> Floats:
+def _checked(entry: Entry, value: ArrayLike) -> Floats:
     try:
         numbers = np.asarray(value, float)
     except (TypeError, ValueError):

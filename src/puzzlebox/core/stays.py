@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
-from numpy.typing import NDArray
 
-from puzzlebox.core.agent import Agent, Row
+from puzzlebox.arrays import Columns, Integers
+from puzzlebox.core.agent import IMPROPER, TOLERANCE, Agent, Row
 from puzzlebox.core.chamber import Chamber, Moment
-from puzzlebox.core.model import by_option, log_softmax, safe_log
-from puzzlebox.core.record import Record, further_columns
-from puzzlebox.core.setting import Layout, Rewards
+from puzzlebox.core.layout import Layout
+from puzzlebox.core.model import log_softmax, safe_log
+from puzzlebox.core.record import Record, by_option, further_columns
+from puzzlebox.core.rewards import Rewards
+from puzzlebox.core.task import World, WorldState
 from puzzlebox.data.events import NOWHERE, Events
-from puzzlebox.data.trials import boundaries, run_starts
+from puzzlebox.data.trials import Trials, boundaries, run_starts
 from puzzlebox.errors import PuzzleboxError
 
 MOST_EVENTS_PER_SECOND = 1000
@@ -60,6 +62,7 @@ class StayModel(Agent):
     `leaving_rates`.
     """
 
+    responses = ("stay",)
     example_task = "concurrent-vi(duration=600)"
 
     def leaving_rates(self, stay: Stay) -> Array:
@@ -90,19 +93,36 @@ class StayModel(Agent):
         self.note(leaving_rate=rates)
         return jnp.where(stay.location > 0, rates, 0.0).sum()
 
+    def _live_through(self, stay: Stay) -> Array:
+        """The one step in continuous time: score a segment, whether it was recorded or drawn, and learn from it."""
+        log_likelihood = self._log_likelihood(stay) if self.has_likelihood else jnp.zeros(())
+        self.pass_on(StayModel, lambda held: held._live_through(stay))
+        self.learn(stay)
+        return log_likelihood
+
+    def _is_improper(self, stay: Stay) -> Array:
+        """Whether a user's hazard is negative, or is not the slope of its integral."""
+        one = jnp.ones_like(stay.duration)
+        _, slope = jax.jvp(lambda seconds: self.integrated_hazard(stay, seconds), (stay.duration,), (one,))
+        hazard = jnp.exp(self.log_hazard(stay, stay.duration))
+        return (stay.duration > 0) & ((slope < 0) | (jnp.abs(slope - hazard) > TOLERANCE * hazard + 1e-6))
+
     def _log_likelihood(self, stay: Stay) -> Array:
+        own = self.is_users_own("leaving_rates", "log_hazard", "integrated_hazard")
+        improper = own and self._is_improper(stay)
         log_hazard, integrated = self.log_hazard(stay, stay.duration), self.integrated_hazard(stay, stay.duration)
         self.note(hazard=jnp.exp(log_hazard), integrated_hazard=integrated)
         if self.n_options > 2:
             route = log_softmax(self.destinations(stay), stay.location == 0)
             log_hazard += jnp.where(stay.destination > 0, route, 0.0).sum()
-        return jnp.where(stay.leaves, log_hazard, 0.0) - integrated
+        log_likelihood = jnp.where(stay.leaves, log_hazard, 0.0) - integrated
+        return jnp.where(improper, IMPROPER, log_likelihood) if own else log_likelihood
 
     def _mask(self, code: Array) -> Array:
         return jax.nn.one_hot(code, self.n_options, dtype=float)
 
     @classmethod
-    def encode(cls, data: Any) -> Record:
+    def encode(cls, data: Trials | Events) -> Record:
         if not isinstance(data, Events):
             raise PuzzleboxError(
                 f"{cls.name} is a model of stays in continuous time, but these data are trials. It needs a table of "
@@ -121,7 +141,7 @@ class StayModel(Agent):
         columns["travel"] = np.where(opens, 0.0, (time - (time + table["duration"]).shift()).clip(lower=0))
         return Record(
             table,
-            columns | further_columns(table, cls.columns, np.ones(len(table), bool)),
+            columns | further_columns(table, cls.columns, data.options, np.ones(len(table), bool)),
             Layout(data.options),
             Rewards.of(columns["reward"]),
             columns["destination"],
@@ -134,9 +154,8 @@ class StayModel(Agent):
         further = {name: row[f"column:{name}"] for name in self.columns}
         stay = Stay(self._mask(row["location"]), row["elapsed"], row["travel"], further)
         stay = stay._replace(duration=row["duration"], reward=row["reward"], destination=self._mask(row["destination"]))
-        log_likelihood = self._log_likelihood(stay)
-        self.learn(stay)
-        return log_likelihood
+        self.vary_parameters(further)
+        return self._live_through(stay)
 
     def move(self, stay: Stay, limit: Array, task: Chamber) -> Move:
         """Draw what it does next in a simulation. If that is `limit` seconds away or more, the world acts first.
@@ -154,13 +173,12 @@ class StayModel(Agent):
     def absorb(self, stay: Stay, over: Array, responds: Array) -> None:
         """Take in the segment so far, after each event of a simulation. As in replay, it teaches once it is `over`."""
         earlier = self.memory
-        if self.has_likelihood:
-            self._log_likelihood(stay)
-        self.learn(stay)
+        self._live_through(stay)
         self.undo_unless(over, earlier)
         self.notes.update({name: jnp.where(over, note, jnp.nan) for name, note in self.notes.items()})
 
-    def act(self, task: Chamber, world: Any, previous: Row) -> tuple[Any, dict[str, Array]]:
+    def act(self, task: World, world: WorldState, previous: Row) -> tuple[WorldState, dict[str, Array]]:
+        assert isinstance(task, Chamber)
         if self.columns:
             raise PuzzleboxError(f"{self.name} reads the column {self.columns[0]!r}, which this task does not provide.")
         # `place` is where it is or is heading, and `cut` is when its last segment ended.
@@ -193,11 +211,12 @@ class StayModel(Agent):
         return world, row | {f"column:{name}": column for name, column in outcome.columns.items()}
 
     @classmethod
-    def opening_row(cls) -> dict[str, Any]:
+    def opening_row(cls) -> dict[str, int]:
         return {"place": NOWHERE}
 
     @classmethod
-    def tabulate(cls, task: Chamber, rows: dict[str, Any], starts: NDArray[Any]) -> tuple[dict[str, Any], NDArray[Any]]:
+    def tabulate(cls, task: World, rows: Columns, starts: Integers) -> tuple[Columns, Integers]:
+        assert isinstance(task, Chamber)
         time, place, present, responds, reward, leaves, *_ = (
             rows.pop(name)
             for name in ("clock", "place", "present", "responds", "reward", "leaves", "arrival", "cut", "count")

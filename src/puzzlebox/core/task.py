@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-import numpy as np
 from jax import Array
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from puzzlebox.arrays import Columns, Integers
+from puzzlebox.core.layout import Layout
 from puzzlebox.core.noise import Noise
-from puzzlebox.core.setting import Layout
+
+WorldState: TypeAlias = Any  # arrays, in whatever nesting of tuples and dictionaries a task likes
 
 
 class Situation(NamedTuple):
@@ -19,6 +21,7 @@ class Situation(NamedTuple):
     state: Array | None = None  # index into the layout's states
     available: Array | None = None  # a mask over the options
     columns: Mapping[str, Array] = MappingProxyType({})  # further columns, recorded and shown to the model
+    forced: Array | None = None  # the index of the option that must be taken, or -1 for a free choice
 
 
 class Outcome(NamedTuple):
@@ -27,14 +30,18 @@ class Outcome(NamedTuple):
     reward: Array
     done: Array | bool = True  # whether the episode ends here
     forgone: Array | None = None  # every option's payoff, where the learner is shown them
-    columns: Mapping[str, Array] = MappingProxyType({})  # recorded only; one per option becomes `<name>_<option>`
+    columns: Mapping[str, Array] = MappingProxyType({})  # shown after the choice; a vector becomes `<name>_<option>`
+    feedback: Array | bool = True  # whether the learner is told the reward
+    cut_off: Array | bool = False  # whether it is done only because time ran out, so that what lay ahead still counts
+    reached: Situation | None = None  # where the choice led, if a cut-off puts the learner somewhere else
+    avoiding: Array | bool | None = None  # whether the outcomes here are losses or nothing; by default found by state
 
 
 class Script(NamedTuple):
     """Conditions that are given step by step, such as those of a real experiment. Run i has its own rows."""
 
-    columns: dict[str, NDArray[Any]]  # with rows first
-    starts: NDArray[np.int64]  # each run's first row, then the number of rows
+    columns: Columns
+    starts: Integers  # each run's first row, then the number of rows
 
 
 @dataclass(frozen=True)
@@ -56,12 +63,12 @@ class World:
         """A representative sample of its rewards, from which a model's defaults take their scale."""
         return (0.0, 1.0)
 
-    def start(self, noise: Noise) -> Any:
-        """The state of the world at the start of a session: arrays, in any nesting of tuples and dictionaries."""
+    def start(self, noise: Noise) -> WorldState:
+        """The state of the world at the start of a session."""
         return ()
 
-    def prompted(self, world: Any, row: Mapping[str, Array]) -> Any:
-        """The world with the next row of a `Script` in it. Only scripted tasks need this."""
+    def prompted(self, world: WorldState, row: Mapping[str, Array]) -> WorldState:
+        """The world with the next row of a `Script` in it, or with its run's conditions. Few tasks need this."""
         raise NotImplementedError
 
     def stop(self, trials: int) -> float:
@@ -87,10 +94,10 @@ class Task(World):
     def clock_counts_steps(self) -> bool:
         return self.continuing or not self.layout.multistep
 
-    def situation(self, world: Any) -> Situation:
+    def situation(self, world: WorldState) -> Situation:
         """What the learner is shown."""
         return Situation()
 
-    def step(self, world: Any, choice: Array, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, world: WorldState, choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
         """Answer a choice, which is a mask of 0 and 1 over the options."""
         raise NotImplementedError

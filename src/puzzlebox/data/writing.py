@@ -31,9 +31,8 @@ def write_table(table: pd.DataFrame, path: PathLike, *, missing: str = "", overw
     """
     from pyarrow import csv as arrow_csv
 
+    require_table_suffix(path)
     suffix = Path(path).suffix.casefold()
-    if suffix in SUFFIXES - PARQUET - _TEXT_SEPARATORS.keys():
-        raise PuzzleboxError(f"Cannot write {path}: tables are written as .csv, .tsv or .parquet.")
     with replacing(Path(path), overwrite) as temporary:
         if suffix in PARQUET:
             mixed = {name: _text(table[name]) for name in table.columns[table.dtypes == "object"]}
@@ -52,6 +51,12 @@ def write_table(table: pd.DataFrame, path: PathLike, *, missing: str = "", overw
         with temporary.open("wb") as file:
             file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
             arrow_csv.write_csv(pa.table(arrays, names=[str(number) for number in range(len(arrays))]), file, options)
+
+
+def require_table_suffix(path: PathLike) -> None:
+    """Refuse the suffix of a format that is read but not written."""
+    if Path(path).suffix.casefold() in SUFFIXES - PARQUET - _TEXT_SEPARATORS.keys():
+        raise PuzzleboxError(f"Cannot write {path}: tables are written as .csv, .tsv or .parquet.")
 
 
 @contextmanager

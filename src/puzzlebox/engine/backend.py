@@ -1,143 +1,141 @@
-"""Where compiled code runs. Everything that depends on JAX's version or on the hardware is here."""
+"""Which of two paths runs the models, and the few things that the rest of the engine asks of it.
+
+The fast path, `xla`, leans on JAX's insides. The plain one uses only its public interfaces. Both give the same numbers.
+"""
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from typing import Any, TypeVar, cast
+from importlib import import_module
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast
 
 import jax
 import numpy as np
-from jaxlib import xla_client
-from platformdirs import user_cache_path
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Maker = TypeVar("Maker", bound=Callable[..., Any])
+from puzzlebox.errors import PuzzleboxError, unknown_name
+from puzzlebox.parallel.threads import stop_if_abandoned
 
-_WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the CPU has them
+Tree: TypeAlias = Any  # arrays in any nesting of tuples, lists and dictionaries
+Given = ParamSpec("Given")
+Made = TypeVar("Made")
+
+TESTED_JAX = ((0, 10), (0, 12))  # the oldest and the newest on which the fast path has been held against the plain one
+
 _setting_up = threading.Lock()
-_worker = threading.local()
+_first_process: list[int] = []
+
+
+class Path(Protocol):
+    """What `plain` and `xla` both provide."""
+
+    def device(self) -> jax.Device:
+        """Where the work runs."""
+
+    def in_lanes(self, function: Callable[[Tree, Tree], Tree], own: Tree, shared: Tree) -> Tree:
+        """`function(own, shared)` for each lane. The arrays of `own` and of the result have the lanes as last axis."""
+
+    def fingerprint(self, traced: jax.stages.Traced) -> str | None:
+        """A hash of all that a function computes, or None if part of that is hidden, as a call back to Python is."""
+
+    def executable(
+        self, function: Callable[..., Tree], arguments: Sequence[Tree], name: Hashable
+    ) -> Callable[..., Tree]:
+        """A function compiled for arguments like these. Functions with the same name, if any, compute the same."""
 
 
 @cache
-def _device() -> Any:
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        folder = os.environ.get("PUZZLEBOX_CACHE") or user_cache_path("puzzlebox") / "compiled"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if jax.default_backend() != "cpu":
-        return jax.local_devices()[0]
-    # JAX's own CPU client queues calls one behind another, and with several threads it declines to compile a loop as
-    # one kernel, which costs a factor of ten. So we keep a client of our own that runs in the calling thread.
-    users_own = os.environ.get("PJRT_NPROC")
-    os.environ["PJRT_NPROC"] = "1"
+def _chosen() -> Path:
+    wanted = os.environ.get("PUZZLEBOX_ENGINE", "").strip().lower()
+    if wanted not in ("", "fast", "plain"):
+        raise unknown_name("PUZZLEBOX_ENGINE", wanted, ("fast", "plain"))
+    if wanted == "fast" or not (wanted == "plain" or jax.default_backend() != "cpu" or _fast_path_fails()):
+        return cast(Path, import_module("puzzlebox.engine.xla"))
+    return cast(Path, import_module("puzzlebox.engine.plain"))
+
+
+def _fast_path_fails() -> bool:
     try:
-        client: Any = xla_client.make_cpu_client(asynchronous=False)
-    finally:
-        os.environ.pop("PJRT_NPROC")
-        if users_own is not None:
-            os.environ["PJRT_NPROC"] = users_own
-    if jax.__version_info__ < (0, 11):
-        _compile_loops_whole(client)
-    return client.local_devices()[0]
+        if not TESTED_JAX[0] <= tuple(map(int, jax.__version__.split(".")[:2])) <= TESTED_JAX[1]:
+            raise RuntimeError("has not been tested with it")
+        import_module("puzzlebox.engine.xla").device()
+    except Exception as error:  # whatever has changed inside JAX
+        warnings.warn(
+            f"With JAX {jax.__version__}, puzzlebox uses its plain engine, which gives the same results more slowly. "
+            f"The fast one: {error}. PUZZLEBOX_ENGINE=plain chooses this without a warning.",
+            stacklevel=2,
+        )
+        return True
+    return False
 
 
-def _compile_loops_whole(client: Any) -> None:
-    """Have JAX 0.10, the last for Python 3.11, compile our client's loops as single kernels, as later versions do.
-
-    The setting is an entry in a map, which `compiler_options` cannot reach, and `XLA_FLAGS` would change it for the
-    user's own programs too. So we append it to the serialised options, where protocol buffers merge it in.
-    """
-    from jax._src import compiler
-
-    def field(tag: bytes, content: bytes) -> bytes:
-        return tag + bytes([len(content)]) + content
-
-    entry = field(b"\x0a", b"xla_cpu_small_while_loop_byte_threshold") + field(b"\x12", b"1000000000")
-    # executable_build_options (field 3) > debug_options (3) > xla_backend_extra_options (500)
-    setting = field(b"\x1a", field(b"\x1a", field(b"\xa2\x1f", entry)))
-    usual_options = compiler.get_compile_options
-
-    def options(*arguments: Any, **keywords: Any) -> Any:
-        usual = usual_options(*arguments, **keywords)
-        if keywords.get("backend") is not client:
-            return usual
-        return xla_client.CompileOptions.ParseFromString(usual.SerializeAsString() + setting)
-
-    compiler.get_compile_options = options
-
-
-def device() -> Any:
-    """The GPU if JAX has one, else the CPU."""
+def path() -> Path:
+    """The path that this process takes."""
+    if _first_process and _first_process[0] != os.getpid():
+        raise PuzzleboxError(
+            "This process was forked from one that had already run a model, and JAX would hang in it. Use "
+            'multiprocessing.get_context("spawn").Pool(), or no pool at all: puzzlebox uses every core by itself.'
+        )
     with _setting_up:
-        return _device()
+        _first_process[:] = [os.getpid()]
+        return _chosen()
+
+
+def engine_name() -> str:
+    """`fast` or `plain`."""
+    return "plain" if getattr(path(), "__name__", "").endswith("plain") else "fast"
+
+
+def in_lanes(function: Callable[[Tree, Tree], Tree], own: Tree, shared: Tree = None) -> Tree:
+    """Run one learner's function for many, whose arrays lie side by side along the last axis."""
+    return path().in_lanes(function, own, shared)
 
 
 def lane_count() -> int:
     """How many learners step together: enough to fill a CPU's vector registers, or a GPU."""
-    return 32 if device().platform == "cpu" else 4096
+    return 32 if path().device().platform == "cpu" else 4096
 
 
 @contextmanager
 def computing() -> Iterator[None]:
     """Inside this block, in this thread, JAX works in float64 on our device."""
-    with jax.enable_x64(True), jax.default_device(device()):
+    with jax.enable_x64(True), jax.default_device(path().device()):
         yield
 
 
-def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Compile a function of arrays, once for each shape of its arguments, to be called from any thread."""
-    jitted = jax.jit(function, compiler_options=_WIDE_VECTORS if device().platform == "cpu" else None)
-    executables: dict[Any, Callable[..., Result]] = {}
+def to_device(array: np.ndarray) -> jax.Array:
+    """An array where compiled code can read it."""
+    with computing():
+        # JAX copies in the background, and a call that has to wait for the copy runs there too, on one thread.
+        return jax.device_put(array, path().device()).block_until_ready()
+
+
+def compiled(function: Callable[..., Made], name: Hashable = None) -> Callable[..., Made]:
+    """Compile a function of arrays, once for each shape of its arguments, to be called from any thread.
+
+    A `name` that says all that it computes lets a later run find its code without tracing it again.
+    """
+    executables: dict[Hashable, Callable[..., Made]] = {}
     compiling = threading.Lock()
 
-    def call(*arguments: Any) -> Result:
+    def call(*arguments: Tree) -> Made:
+        stop_if_abandoned()
         leaves, structure = jax.tree.flatten(arguments)
         shapes = (structure, *((getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in leaves))
         with computing():
             with compiling:
                 if shapes not in executables:
-                    executables[shapes] = jitted.lower(*arguments).compile()
-            return executables[shapes](*jax.tree.unflatten(structure, map(_arrived, leaves)))
+                    executables[shapes] = path().executable(function, arguments, name and (name, shapes))
+            arrived = (
+                to_device(leaf) if isinstance(leaf, np.ndarray) and leaf.nbytes > 1e5 else leaf for leaf in leaves
+            )
+            return executables[shapes](*jax.tree.unflatten(structure, arrived))
 
     return call
 
 
-def _arrived(leaf: Any) -> Any:
-    """JAX copies a large array in the background, and a call that has to wait for it runs there too, on one thread."""
-    large = isinstance(leaf, np.ndarray) and leaf.nbytes > 100_000
-    return jax.device_put(leaf, device()).block_until_ready() if large else leaf
-
-
-def kept(maker: Maker) -> Maker:
-    """Keep the latest of what a function of models and layouts makes, so that it is compiled only once."""
-    return cast(Maker, lru_cache(maxsize=256)(maker))
-
-
-def program_of(function: Callable[..., Any], *arguments: Any) -> str:
-    """What a function computes, as text that is the same in every process and holds all its constants."""
-    with computing():
-        return jax.jit(function).lower(*arguments).as_text()
-
-
-def core_count() -> int:
-    """The cores that this process may use, or `PUZZLEBOX_THREADS`."""
-    if threads := os.environ.get("PUZZLEBOX_THREADS"):
-        return max(1, int(threads))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, initializer=lambda: setattr(_worker, "busy", True))
-
-
-def across_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Map over all cores, in order. Inside such a map the cores are taken already, so it runs in place."""
-    items = list(items)
-    if len(items) < 2 or core_count() == 1 or getattr(_worker, "busy", False):
-        return map(function, items)
-    return _pool(core_count(), os.getpid()).map(function, items)
+def kept(maker: Callable[Given, Made]) -> Callable[Given, Made]:
+    """Keep the latest of what a function makes, so that it is compiled only once."""
+    return cast(Callable[Given, Made], lru_cache(maxsize=256)(maker))

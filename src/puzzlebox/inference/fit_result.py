@@ -1,33 +1,48 @@
 """A fitted model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
+import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Flags, Floats
 from puzzlebox.data import Events, Trials
 from puzzlebox.inference.hierarchical.group_fit import GroupFit
 from puzzlebox.inference.likelihood import Likelihood, as_given
-from puzzlebox.results.storage import FitTables, run_record, save_folder
+from puzzlebox.inference.optimize.estimation import Estimates
+from puzzlebox.inference.options import Fitting
+from puzzlebox.inference.units import unit_keys
+from puzzlebox.results import Result
+from puzzlebox.results.fit_tables import Draws, FitTables, unit_labels
+from puzzlebox.results.provenance import Json
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FitTables):
+class Fit(Result, FitTables):
     """`parameters` has a row for each unit, `trials` one for each row of the data, and `group` the population."""
 
-    data: Trials | Events
+    command = "fit"
+    file_names: ClassVar = {name: f"{name}.csv" for name in ("parameters", "trials", "group")} | {"draws": "draws.npz"}
+    shown = ("parameters", "group")
+    stated = ("model", "fixed", "log_evidence", "units")
+
     likelihood: Likelihood
-    parameters: pd.DataFrame
-    options: dict[str, Any]  # what `fit` was asked for
+    fitting: Fitting
+    estimates: Estimates
+    parameters: pd.DataFrame = field()
     group_fit: GroupFit | None = None
+    data: Trials | Events = field(kw_only=True)
 
     @property
     def model(self) -> str:
         """The model's name."""
         return self.likelihood.model.name
+
+    @property
+    def verdict(self) -> str:
+        return f"{self.model}, fitted by {self.fitting.method}."
 
     @property
     def names(self) -> list[str]:
@@ -40,22 +55,35 @@ class Fit(FitTables):
         return self.likelihood.space.fixed
 
     @property
+    def units(self) -> list[list[str]]:
+        """The subject and any session of each unit, in the order of `values` and `draws`."""
+        return unit_labels(unit_keys(self.likelihood.record, self.likelihood.by))
+
+    @property
     def values(self) -> Floats:
-        """Units x all of the model's entries, as the engine takes them."""
-        return self.likelihood.space.complete(self.parameters[self.names].to_numpy(float))
+        """Units x all of the model's entries, as the engine takes them. A unit that failed has NaN."""
+        worked = np.isfinite(self.estimates.log_likelihood)[:, None]
+        return self.likelihood.space.complete(np.where(worked, self.estimates.values, np.nan))
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """`trials`, in the order in which they ran."""
+        unknown: Flags = np.zeros(self.values.shape, bool)
+        unknown[:, list(self.likelihood.space.free_positions)] = self.estimates.flat
+        return self.likelihood.table(self.values, unknown)
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """Every input row, with `choice_probability` (one step ahead) and the model's latent variables."""
-        return as_given(self.likelihood.table(self.values), self.data)
+        """Every input row under its own index, with `choice_probability` (one step ahead) and the latent variables."""
+        return as_given(self.rows, self.data).copy(deep=False)
 
     @property
     def group(self) -> pd.DataFrame | None:
         """The group's means, spreads and effects, for `em` and `bayes`."""
-        return self.group_fit.group if self.group_fit else None
+        return self.group_fit.table if self.group_fit else None
 
     @property
-    def draws(self) -> dict[str, Floats] | None:
+    def draws(self) -> Draws | None:
         """For `bayes`, chains x draws (x units) by name."""
         return self.group_fit.draws if self.group_fit else None
 
@@ -64,19 +92,9 @@ class Fit(FitTables):
         """For `em` and `bayes`, with the units' and the group's parameters integrated out."""
         return float(self.group_fit.unit_evidence.sum()) if self.group_fit else None
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What was assumed, and what to distrust, in plain sentences."""
-        notes = [f"Fixed: {', '.join(f'{name} = {value:g}' for name, value in self.fixed.items())}."] * bool(self.fixed)
-        if (neutral := self.likelihood.record.rewards.neutral) and neutral in self.fixed.values():
-            notes.append(f"Since 0 lies outside the range of rewards, the mean reward, {neutral:g}, takes its place.")
-        if doubtful := int((self.parameters["status"] != "ok").sum()):
-            notes.append(f"{doubtful:,} of {len(self.parameters):,} units have something to distrust: see `status`.")
-        return (*notes, *(self.group_fit.notes if self.group_fit else ()))
-
     @cached_property
-    def run(self) -> dict[str, Any]:
-        """How it was made: what `run.json` holds."""
+    def run(self) -> Json:
+        """Also each parameter's range and prior."""
         entries = {
             entry.name: {
                 "range": [float(end) for end in entry.search],
@@ -85,9 +103,4 @@ class Fit(FitTables):
             }
             for entry in self.likelihood.space.free
         }
-        details = {"parameters": entries, "fixed": self.fixed, "log_evidence": self.log_evidence}
-        return run_record("fit", self.data, self.options, self.notes, model=self.model, **details)
-
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Write the tables and `run.json`, for `pb.load`."""
-        save_folder(folder, self.files(), self.run, overwrite)
+        return super().run | {"parameters": entries}

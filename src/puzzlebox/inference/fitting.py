@@ -1,84 +1,107 @@
 """`fit`: one model, estimated from data."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Unpack, get_args
+from dataclasses import replace
+from typing import Unpack
 
-from puzzlebox.data import ReadOptions, Source, read
-from puzzlebox.errors import PuzzleboxError, unknown_name
+import numpy as np
+
+from puzzlebox.data import Events, Source, Trials
+from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
-from puzzlebox.inference.hierarchical.group_fit import fit_group
-from puzzlebox.inference.hierarchical.population import unit_for_effects
+from puzzlebox.inference.hierarchical.group_fit import GroupFit, fit_group
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.optimize.estimation import maximum_likelihood, maximum_posterior, piece_by_piece
+from puzzlebox.inference.optimize.estimation import Estimates, estimate_units
+from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.inference.parameter_table import parameter_table
-from puzzlebox.inference.units import By, Units
 from puzzlebox.models import ModelLike
-from puzzlebox.parallel.pieces import Client, spreading
+from puzzlebox.parallel.pieces import spreading
+from puzzlebox.results import Note
 
-Method = Literal["mle", "map", "em", "bayes"]
 
-
-def fit(
-    model: ModelLike,
-    data: Source,
-    *,
-    method: Method = "mle",
-    by: By = "subject",
-    fix: Mapping[str, float] | None = None,
-    free: Sequence[str] | None = None,
-    bounds: Mapping[str, tuple[float, float]] | None = None,
-    prior: Mapping[str, str] | None = None,
-    effect: str | Sequence[str] | None = None,
-    chains: int = 4,
-    max_draws: int = 5000,
-    seed: int = 0,
-    client: Client = None,
-    checkpoint: str | None = None,
-    **read_options: Unpack[ReadOptions],
-) -> Fit:
+def fit(model: ModelLike, data: Source, **options: Unpack[Options]) -> Fit:
     """Estimate a model's parameters for each subject, for each session, or for all together.
 
     Args:
         model: A name such as `"q-learning+lapse"`, or a class.
-        data: Anything that `read` accepts; further keywords go to `read`.
-        method: `mle` and `map` fit each unit alone. `em` (empirical Bayes) and `bayes` fit the group too.
-        by: What shares one set of parameters: a `subject`, a `session`, or `all`.
+        data: Anything that `read` accepts. Keywords other than these go to `read`.
+        method: `mle` (the default) and `map` fit each unit alone. `em` (empirical Bayes) and `bayes` fit the group too.
+        by: What shares one set of parameters: a `subject` (the default), a `session`, or `all`.
         fix: Values at which to hold parameters.
         free: Parameters to estimate that the model fixes by default.
         bounds: Other ranges, as in `{"inverse_temperature": (0, 20)}`.
         prior: Other priors, as in `{"learning_rate": "beta(1.1, 1.1)"}`.
         effect: Formulas such as `"learning_rate ~ drug + age"`, for `em` and `bayes`.
-        chains: For `bayes`, the number of chains.
-        max_draws: For `bayes`, the budget of draws for each chain.
+        intervals: False spares `mle` and `map` the work of the units' intervals.
+        chains: For `bayes`, the number of chains, 4 by default.
+        max_draws: For `bayes`, the budget of draws for each chain, 5,000 by default.
         seed: For `em` and `bayes`. The other methods draw nothing at random.
         client: A Dask client, or its scheduler's address, to spread the units of `mle` and `map` over.
         checkpoint: A folder that keeps finished pieces, from which an interrupted run resumes.
     """
-    effects = [effect] if isinstance(effect, str) else list(effect or ())
-    _check_options(method, bool(effects), bool(prior), chains, max_draws, seed)
-    observed = read(data, **read_options)
-    likelihood = Likelihood.of(model, observed, by)
+    fitting = Fitting.of(options)
+    if fitting.prior and fitting.method == "mle":
+        raise PuzzleboxError("Maximum likelihood uses no prior. Add --method map.")
+    observed = fitting.read(data)
+    (likelihood,) = fitting.likelihoods([model], observed)
+    if fitting.of_group and not likelihood.space.free:
+        raise PuzzleboxError(f"{likelihood.model.name} has no free parameters, so there is no group to estimate.")
+    return fitted(likelihood, observed, fitting)
+
+
+def fitted(likelihood: Likelihood, data: Trials | Events, fitting: Fitting) -> Fit:
+    """The fit of a likelihood that has been given the options. One with no free parameters is only scored."""
     if likelihood.model.held_out_only:
         raise PuzzleboxError(f"{likelihood.model.name} is scored on held-out data only. Give it to `compare`.")
-    by = unit_for_effects(likelihood.record, by, effects)
-    space = likelihood.space.changed(fix, free, bounds, prior)
-    likelihood = likelihood.but(space=space, units=Units.of(likelihood.record, by))
-    options: dict[str, Any] = {"method": method, "by": by, "fix": fix, "free": free, "bounds": bounds, "prior": prior}
-    options |= {"effect": effects, "chains": chains, "max_draws": max_draws, "seed": seed, **read_options}
-    if method in ("em", "bayes"):
-        group = fit_group(likelihood, by, effects, seed, (chains, max_draws) if method == "bayes" else None)
-        return Fit(observed, likelihood, group.parameters, options, group)
-    with spreading(client, checkpoint):
-        estimates = piece_by_piece(maximum_posterior if method == "map" else maximum_likelihood, likelihood)
-    return Fit(observed, likelihood, parameter_table(likelihood, by, estimates), options)
+    fitting = replace(fitting.within(likelihood.space), by=likelihood.by)
+    fitting = fitting if likelihood.space.free else replace(fitting, method="mle")
+    with spreading(fitting.client, fitting.checkpoint):
+        estimates, group = estimated(likelihood, fitting)
+    table = parameter_table(likelihood, estimates, group.unconverged if group else None)
+    table = table.assign(**group.diagnostics) if group else table
+    return Fit(
+        likelihood,
+        replace(fitting, client=None),  # which could not be pickled
+        estimates,
+        table,
+        group,
+        data=data,
+        options=fitting.recorded,
+        notes=(*_notes(likelihood, estimates, int((table["status"] != "ok").sum())), *(group.notes if group else ())),
+        models=likelihood.identity,
+    )
 
 
-def _check_options(method: str, effects: bool, priors: bool, chains: int, max_draws: int, seed: int) -> None:
-    if method not in get_args(Method):
-        raise unknown_name("method", method, get_args(Method))
-    if effects and method in ("mle", "map"):
-        raise PuzzleboxError("Effects are part of a group model. Add --method em or --method bayes.")
-    if priors and method == "mle":
-        raise PuzzleboxError("Maximum likelihood uses no prior. Add --method map.")
-    if chains < 2 or max_draws < 10 or seed < 0:
-        raise PuzzleboxError("There must be at least 2 chains and 10 draws, and the seed cannot be negative.")
+def estimated(likelihood: Likelihood, fitting: Fitting) -> tuple[Estimates, GroupFit | None]:
+    """Each unit's estimates by the method asked for, and its group's if the method has one."""
+    if not (fitting.of_group and likelihood.space.free):
+        return estimate_units(likelihood, with_prior=fitting.method == "map", intervals=fitting.intervals), None
+    sampling = (fitting.chains, fitting.max_draws) if fitting.method == "bayes" else None
+    group = fit_group(likelihood, fitting.within(likelihood.space).effect, fitting.seed, sampling)
+    return group.estimates, group
+
+
+def _notes(likelihood: Likelihood, estimates: Estimates, doubtful: int) -> list[Note]:
+    fixed, record, size, notes = likelihood.space.fixed, likelihood.record, len(likelihood.units), []
+    if fixed:
+        notes.append(Note(f"Fixed: {', '.join(f'{n} = {value:g}' for n, value in fixed.items())}.", "assumed", "fixed"))
+    if (neutral := record.rewards.neutral) and neutral in fixed.values():
+        text = (
+            f"Since the rewards seldom or never reach 0, its place is taken by {neutral:g}, at or towards their mean."
+        )
+        notes.append(Note(text, "assumed", "neutral reward"))
+    if "avoiding" in record.columns and "win_threshold" in fixed:
+        text = f"On the {record.columns['avoiding'].sum():,} rows whose outcomes are losses or nothing, 0 is a win."
+        notes.append(Note(text, "assumed", "wins"))
+    for name, count in likelihood.empty_columns().items():
+        notes.append(Note(f"{name} is empty on {count:,} rows, where the model was given NaN.", "assumed", "columns"))
+    if doubtful:
+        notes.append(
+            Note(f"{doubtful:,} of {size:,} units have something to distrust: see `status`.", "doubt", "status")
+        )
+    if estimates.flat.any():
+        notes.append(Note("An estimate is left empty where the likelihood does not depend on it.", "doubt", "flat"))
+    if failed := int((~np.isfinite(estimates.log_likelihood)).sum()):
+        notes.append(
+            Note(f"The fit failed for {failed:,} of them, so there is no total likelihood.", "doubt", "failed")
+        )
+    return notes

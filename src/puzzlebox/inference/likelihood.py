@@ -1,52 +1,87 @@
-"""The likelihood of recorded data at given parameters."""
+"""The likelihood of recorded data, as a function of the parameters."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from puzzlebox import models
+from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.core import Agent
-from puzzlebox.core.model import by_option
-from puzzlebox.core.record import Floats, Integers, Record
+from puzzlebox.core.record import By, Record, by_option
 from puzzlebox.core.space import Space
-from puzzlebox.data import Events, ReadOptions, Source, Trials, read
-from puzzlebox.engine.replay import latent_variables, require_likelihood, traced_step
-from puzzlebox.engine.replay import replay as replay_spans
+from puzzlebox.data import Events, Trials
+from puzzlebox.engine.program import Program
+from puzzlebox.engine.replay import latent_variables, replay
 from puzzlebox.errors import PuzzleboxError
-from puzzlebox.inference.units import By, Units, unit_keys
+from puzzlebox.inference.units import Units
 from puzzlebox.models import ModelLike
+from puzzlebox.results.provenance import Json, identity_of
 
 _MOST_SPANS_AT_ONCE = 1 << 18
+_SAME_LIKELIHOOD = 1e-9
 
 
 @dataclass(frozen=True)
 class Likelihood:
     """A model, its parameters, and data divided into units."""
 
-    model: type[Agent]
+    program: Program
     record: Record
     space: Space
     units: Units
+    by: By
 
     @classmethod
-    def of(cls, model: ModelLike, data: Any, by: By) -> "Likelihood":
-        """With the model's default parameters, for data that have been read."""
+    def of(cls, model: ModelLike, data: Trials | Events, by: By, record: Record | None = None) -> "Likelihood":
+        """With the model's default parameters. A `record` made for a model that reads the same is shared."""
         agent = models.model(model)
-        require_likelihood(agent)
-        record = agent.encode(data)
-        return cls(agent, record, Space.of(agent, record.layout, record.rewards), Units.of(record, by))
+        record = record or agent.encode(data)
+        space = Space.of(agent, record.layout, record.rewards)
+        program = Program.of(agent, record, len(space.entries))
+        for each in agent(record.layout).with_held_models():
+            each.check_data(data)
+        return cls(program, record, space, Units.of(record, by), by)
 
     def but(self, **changes: Any) -> "Likelihood":
         """A copy with another space or other units."""
         return replace(self, **changes)
 
+    def on(self, data: Trials | Events) -> "Likelihood":
+        """The same model and parameters for other data, such as simulated ones."""
+        record = self.model.encode(data)
+        program = Program.of(self.model, record, len(self.space.entries))
+        same = (program.layout, program.row) == (self.program.layout, self.program.row)
+        return self.but(program=self.program if same else program, record=record, units=Units.of(record, self.by))
+
+    @property
+    def model(self) -> type[Agent]:
+        """The model's class."""
+        return self.program.model
+
+    @property
+    def identity(self) -> dict[str, Json]:
+        """The model's name, and what `run.json` says of it."""
+        keys = None if self.model.as_shipped else "-".join(each.key for each in self.program.steps)
+        return {self.model.name: identity_of(self.model, keys)}
+
     @property
     def n_choices(self) -> Integers:
         """The number of scored choices in each unit."""
         return self.units.total(self.record.scored_before)
+
+    def bic(self, maxima: Floats) -> Floats:
+        """Each unit's, from its highest log-likelihood."""
+        return len(self.space.free) * np.log(np.maximum(self.n_choices, 1)) - 2 * maxima
+
+    def require_unchanged(self) -> None:
+        """Before a fitted model is run anew: refuse one that no longer computes what was fitted."""
+        then, now = self.program.steps, replace(self.program, expected=()).steps
+        if then != now and all(each.lasting for each in then):
+            raise PuzzleboxError(
+                f"{self.model.name} has changed since it was fitted, or a global that it reads has. Fit it again."
+            )
 
     def __call__(self, values: Floats, units: Integers | None = None, gradient: bool = False) -> Floats:
         """For each row of free values and its unit: the log-likelihood and, if asked, its gradient after it."""
@@ -61,10 +96,42 @@ class Likelihood:
             part = slice(first, first + at_once)
             spans, counts = self.units.spans_of(units[part])
             rows = (self.units.starts[spans], self.units.stops[spans])
-            each = replay_spans(self.model, self.record, np.repeat(values[part], counts, axis=0), *rows, free)
+            each = replay(self.program, self.record, np.repeat(values[part], counts, axis=0), *rows, free)
             if len(spans):
                 totals[part][counts > 0] = np.add.reduceat(each, (np.cumsum(counts) - counts)[counts > 0])
         return totals
+
+    def without_influence(self, values: Floats) -> tuple[Floats, Flags]:
+        """Which of the units' free values their data say nothing about, and the values with defaults in their place.
+
+        Parameters are taken in turn, since two can each hide the other, as a learning rate and a temperature of 0 do.
+        """
+        values, flat, here = values.copy(), np.zeros(values.shape, bool), self(values)[:, 0]
+        for index, position in enumerate(self.space.free_positions):
+            units = np.arange(len(values))
+            for other in self.space.probes[:, position]:
+                moved = np.where(np.arange(values.shape[1]) == index, other, values[units])
+                units = (
+                    units[np.abs(self(moved, units)[:, 0] - here[units]) < _SAME_LIKELIHOOD] if len(units) else units
+                )
+            values[units, index], flat[units, index] = self.space.probes[0, position], True
+        return values, flat
+
+    def empty_columns(self) -> dict[str, int]:
+        """On how many rows each of the further columns is empty, if on any."""
+        columns = {name: self.record.columns[f"column:{name}"] for name in self.model.columns}
+        counts = {name: int(np.isnan(c).reshape(len(c), -1).any(axis=1).sum()) for name, c in columns.items()}
+        return {name: count for name, count in counts.items() if count}
+
+    def refuse_unhandled_gaps(self, values: Floats, free: tuple[int, ...] = ()) -> None:
+        """An empty cell reaches the model as NaN. Refuse a model that lets it through to the likelihood."""
+        if (empty := self.empty_columns()) and np.isnan(self.at(values, free=free)).any():
+            name = next(iter(empty))
+            raise PuzzleboxError(
+                f"{self.model.name} reads the column {name!r}, which is empty on {empty[name]:,} rows, and its "
+                "likelihood is then not a number. Fill those in, or say in the model what an empty cell counts as: "
+                f"jnp.nan_to_num(trial.columns[{name!r}], nan=0.0)"
+            )
 
     def trimmed(self) -> "Likelihood":
         """With only the rows that its units replay, to be sent to another machine."""
@@ -75,93 +142,32 @@ class Likelihood:
         part = Record(pd.DataFrame(), columns, record.layout, record.rewards, record.outcome[rows], ends, ends, ends)
         return self.but(record=part, units=Units(units.starts - first, units.stops - first, units.first))
 
-    def content(self) -> tuple[Any, ...]:
+    def content(self) -> tuple[object, ...]:
         """All that its values depend on. The model is there as what it computes, so an edit to its code counts."""
-        part = self.trimmed()
-        record, program = part.record, traced_step(self.model, part.record, len(self.space.entries))
-        return program, self.model.smooth, repr(self.space), record.columns, record.outcome, vars(part.units)
+        part, keys = self.trimmed(), [each.key for each in self.program.steps]
+        return keys, self.model.smooth, repr(self.space), part.record.columns, part.record.outcome, vars(part.units)
 
-    def table(self, values: Floats) -> pd.DataFrame:
-        """The record's rows, with the model's latent variables at each unit's complete values."""
-        quantities = latent_variables(self.model, self.record, values[self.units.owner])
-        columns = by_option(quantities, self.record.layout.options)
+    def table(self, values: Floats, unknown: Flags | None = None) -> pd.DataFrame:
+        """The record's rows, with the model's latent variables at each unit's complete values.
+
+        Whatever depends on a value that is `unknown`, and so is only a default, is left empty.
+        """
+        variables = latent_variables(self.program, self.record, values[self.units.owner])
+        if unknown is not None and unknown.any():
+            moved = np.where(unknown, self.space.probes[1], values)
+            for name, other in latent_variables(self.program, self.record, moved[self.units.owner]).items():
+                variables[name][~np.isclose(other, variables[name], rtol=1e-7, atol=1e-7)] = np.nan
+        columns = by_option(variables, self.record.layout.options)
         # A column of the user's keeps its data, under another name if the model has one like it.
         table = self.record.table
         for name in columns.keys() & set(table):
-            other = f"{name}_input"
-            while other in table:
-                other += "_input"
-            table = table.rename(columns={name: other})
+            other_name = f"{name}_input"
+            while other_name in table:
+                other_name += "_input"
+            table = table.rename(columns={name: other_name})
         return pd.concat([table, pd.DataFrame(columns, index=table.index, copy=False)], axis=1)
 
 
 def as_given(table: pd.DataFrame, data: Trials | Events) -> pd.DataFrame:
     """Trials in the input's order. The segments of stays are no rows of the input, and stay in their own."""
     return data.in_input_order(table) if isinstance(data, Trials) else table
-
-
-Parameters: TypeAlias = Mapping[str, Any] | pd.DataFrame
-
-
-def log_likelihood(
-    model: ModelLike,
-    data: Source,
-    parameters: Parameters | None = None,
-    *,
-    by: By = "all",
-    **read_options: Unpack[ReadOptions],
-) -> Any:
-    """The log-likelihood: a number, or a Series over the subjects or sessions that `by` asks for.
-
-    `parameters` is a dictionary, or a table such as `fit.parameters` with a row for each subject or session. Every
-    parameter that the model does not fix by default must be given.
-    """
-    likelihood, values = _assigned(model, read(data, **read_options), parameters)
-    record, spans = likelihood.record, likelihood.units
-    each = replay_spans(likelihood.model, record, values[spans.owner], spans.starts, spans.stops)[:, 0]
-    if by == "all":
-        return float(each.sum())
-    totals = np.add.reduceat(each, Units.of(record, by).first[:-1])
-    keys = unit_keys(record, by)
-    return keys.assign(log_likelihood=totals).set_index(list(keys.columns))["log_likelihood"]
-
-
-def replay(
-    model: ModelLike, data: Source, parameters: Parameters | None = None, **read_options: Unpack[ReadOptions]
-) -> pd.DataFrame:
-    """Every row of the data, with the model's one-step-ahead probabilities and latent variables at these parameters."""
-    observed = read(data, **read_options)
-    likelihood, values = _assigned(model, observed, parameters)
-    return as_given(likelihood.table(values), observed)
-
-
-def _assigned(model: ModelLike, data: Any, parameters: Parameters | None) -> tuple[Likelihood, Floats]:
-    if isinstance(parameters, pd.DataFrame):
-        pooled = "subject" not in parameters or (len(parameters) == 1 and parameters["subject"].iloc[0] == "all")
-        by: By = "session" if "session" in parameters else "all" if pooled else "subject"
-        likelihood = Likelihood.of(model, data, by)
-        rows = parameters if by == "all" else _in_unit_order(parameters, unit_keys(likelihood.record, by))
-        given = {name: _column(rows[name], likelihood) for name in rows if likelihood.space.knows(name)}
-    else:
-        likelihood, given = Likelihood.of(model, data, "all"), {} if parameters is None else dict(parameters)
-    values = likelihood.space.assign(given, len(likelihood.units))
-    if missing := [e.name for e in likelihood.space.free if e.name not in given and e.declared_as not in given]:
-        raise PuzzleboxError(f"{likelihood.model.name} needs a value for {', '.join(missing)}.")
-    return likelihood, values
-
-
-def _column(values: pd.Series, likelihood: Likelihood) -> Any:
-    """A unit without choices has no estimate, and needs none: another unit's stands in."""
-    if len(values) != len(likelihood.units) or values.isna().all():
-        return values.to_numpy()
-    return values.mask(values.isna() & (likelihood.n_choices == 0), values.dropna().iloc[0]).to_numpy()
-
-
-def _in_unit_order(parameters: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:
-    index = pd.MultiIndex.from_frame(parameters[[name for name in keys if name in parameters]].astype(str))
-    if index.has_duplicates:
-        raise PuzzleboxError(f"The parameters have two rows for {', '.join(index[index.duplicated()][0])}.")
-    rows = index.get_indexer(pd.MultiIndex.from_frame(keys[index.names].astype(str)))
-    if (rows < 0).any():
-        raise PuzzleboxError(f"The parameters have no row for {keys.iloc[int(rows.argmin())].to_dict()}.")
-    return parameters.iloc[rows]

@@ -1,26 +1,27 @@
 """The table of estimates, with a row for each unit."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from puzzlebox.arrays import Columns, Flags
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.estimation import Estimates
-from puzzlebox.inference.units import By, unit_keys
+from puzzlebox.inference.units import unit_keys
 
 
-def parameter_table(likelihood: Likelihood, by: By, estimates: Estimates, unconverged: Any = None) -> pd.DataFrame:
+def parameter_table(likelihood: Likelihood, estimates: Estimates, unconverged: Flags | None = None) -> pd.DataFrame:
     """A row for each unit, with a status that says what to distrust."""
     names, n_choices = likelihood.space.names, likelihood.n_choices
     record, failed = likelihood.record, ~np.isfinite(estimates.log_likelihood)
-    blank = failed | ((n_choices == 0) & (estimates.log_likelihood == 0) & (estimates.log_prior == 0))
-    columns: dict[str, Any] = {}
+    columns: Columns = {}
     for index, name in enumerate(names):
-        for suffix, numbers in {"": estimates.values, "_lower": estimates.lower, "_upper": estimates.upper}.items():
-            columns[name + suffix] = np.where(blank, np.nan, numbers[:, index])
+        columns[name] = np.where(failed | estimates.flat[:, index], np.nan, estimates.values[:, index])
+        for end, numbers in {"lower": estimates.lower, "upper": estimates.upper}.items():
+            columns[f"{name}_{end}"] = np.where(
+                failed | (estimates.flat[:, index] & (n_choices == 0)), np.nan, numbers[:, index]
+            )
     # Without the fixed values, the table would replay as another model.
-    columns |= {name: np.full(len(blank), value) for name, value in likelihood.space.fixed.items()}
+    columns |= {name: np.full(len(failed), value) for name, value in likelihood.space.fixed.items()}
     used = sum(
         likelihood.units.total(np.concatenate([[0], np.cumsum(record.outcome == option)])) > 0
         for option in range(len(record.layout.options))
@@ -42,9 +43,9 @@ def parameter_table(likelihood: Likelihood, by: By, estimates: Estimates, unconv
             [failed, n_choices == 0], ["failed: the likelihood is not a number", "not identified: no choices"], status
         ),
     }
-    return pd.concat([unit_keys(record, by), pd.DataFrame(columns)], axis=1)
+    return pd.concat([unit_keys(record, likelihood.by), pd.DataFrame(columns)], axis=1)
 
 
-def _naming(problem: str, flags: Any, names: list[str]) -> list[str]:
+def _naming(problem: str, flags: Flags, names: list[str]) -> list[str]:
     lists = (", ".join(name for name, flag in zip(names, row, strict=True) if flag) for row in flags.tolist())
     return [f"{problem}: {listed}" if listed else "" for listed in lists]

@@ -2,29 +2,31 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import ClassVar, Unpack
 
 import numpy as np
 import pandas as pd
 
 from puzzlebox import models
+from puzzlebox.arrays import Flags, Floats
 from puzzlebox.behavior import statistics
 from puzzlebox.core import Agent
-from puzzlebox.core.record import Floats
 from puzzlebox.core.space import Space
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.inference.optimize.response_surface import closest_point
 from puzzlebox.models import ModelLike
 from puzzlebox.progress import track
-from puzzlebox.results.storage import as_html
-from puzzlebox.simulation.design import Design, design_of
+from puzzlebox.results import Note, Result
+from puzzlebox.results.provenance import identity_of
+from puzzlebox.simulation import design_of
+from puzzlebox.simulation.design import Design
 from puzzlebox.tasks import TaskLike
 
-Summaries = str | Sequence[str] | Callable[[Any], Any] | None
+Summaries = str | Sequence[str] | Callable[[Trials | Events], Mapping[str, float] | pd.Series] | None
 
 MOST_PARAMETERS = 10
-_COPIES = 50
+_REPLICATES = 50
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class _Measure:
         table = table if self.summaries is None else table.reindex(columns=self.summaries)
         return table.mean() if groups is None else table.groupby(groups).mean().rename_axis(self.per).unstack()
 
-    def groups(self, data: Trials | Events) -> Any:
+    def groups(self, data: Trials | Events) -> np.ndarray:
         """The value of `per` in each stretch between resets of memory."""
         if not isinstance(data, Trials):
             raise PuzzleboxError("`per` is for trials. For timed events, give `summaries` as a function of the data.")
@@ -57,11 +59,15 @@ class _Measure:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SummaryFit:
+class SummaryFit(Result):
     """One set of `parameters` for everyone. `table` has each summary as `observed` and as `simulated` at those values.
 
     With `folds`, it also has each as predicted from the other folds, in `held_out`.
     """
+
+    command = "fit_summaries"
+    file_names: ClassVar = {"table": "summaries.csv"}
+    stated = ("model", "parameters", "fixed", "schedule", "mean_squared_deviation")
 
     agent: type[Agent]
     parameters: dict[str, float]
@@ -92,18 +98,16 @@ class SummaryFit:
         other = read(data, **read_options)
         space = _space(self.agent, other)
         values = space.assign({k: v for k, v in (self.fixed | self.parameters).items() if space.knows(k)}, 1)
-        return _Simulator(self.agent, design_of(other, task), self.measure, seed).table(values).reset_index()
+        return _Summariser(self.agent, design_of(other, task), self.measure, seed).table(values).reset_index()
 
-    def __repr__(self) -> str:
+    @property
+    def verdict(self) -> str:
         values = ", ".join(f"{name} = {value:.3g}" for name, value in self.parameters.items())
         held_out = f" ({self.held_out_mean_squared_deviation:.3g} held out)" * ("held_out" in self.table)
         return (
-            f"{self.model}, fitted to {len(self.table):,} summaries by simulation: {values}.\n"
+            f"{self.model}, fitted to {len(self.table):,} summaries by simulation: {values}. "
             f"Mean squared deviation: {self.mean_squared_deviation:.3g}{held_out}."
         )
-
-    def _repr_html_(self) -> str:
-        return as_html([*repr(self).splitlines(), self.schedule], self.table)
 
 
 def fit_summaries(
@@ -143,7 +147,7 @@ def fit_summaries(
     summaries = [summaries] if isinstance(summaries, str) else summaries
     if isinstance(summaries, Sequence) and (unknown := set(summaries) - set(known := statistics(observed).columns)):
         raise unknown_name("summary of these data", min(unknown), known)
-    whole = _Simulator(agent, design_of(observed, task), _Measure(summaries, per), seed)
+    whole = _Summariser(agent, design_of(observed, task), _Measure(summaries, per), seed)
     divisions = _divisions(whole, folds) if folds else []
     values = whole.fitted(space)
     table = whole.table(values)
@@ -153,7 +157,19 @@ def fit_summaries(
         ]
         table["held_out"] = pd.concat(predictions)["simulated"].groupby(level=table.index.names).mean()
     parameters = dict(zip(space.names, values[0, list(space.free_positions)].tolist(), strict=True))
-    return SummaryFit(agent, parameters, space.fixed, table.reset_index(), whole.design.schedule, whole.measure)
+    asked = {"summaries": summaries, "per": per, "folds": folds, "task": task, "seed": seed, **read_options}
+    return SummaryFit(
+        agent,
+        parameters,
+        space.fixed,
+        table.reset_index(),
+        whole.design.schedule,
+        whole.measure,
+        data=observed,
+        options=asked | {"fix": fix, "free": free, "bounds": bounds},
+        notes=(Note(whole.design.schedule, "assumed", "schedule"),),
+        models={agent.name: identity_of(agent)},
+    )
 
 
 def _space(model: type[Agent], data: Trials | Events) -> Space:
@@ -162,21 +178,21 @@ def _space(model: type[Agent], data: Trials | Events) -> Space:
 
 
 @dataclass(frozen=True)
-class _Simulator:
+class _Summariser:
     model: type[Agent]
     design: Design
     measure: _Measure
     seed: int
 
-    def within(self, rows: Any) -> "_Simulator":
+    def within(self, rows: Flags) -> "_Summariser":
         return replace(self, design=self.design.select(rows))
 
     def summaries(self, values: Floats, *numbers: int) -> pd.Series:
         return self.measure(self.design.simulate(self.model, values, "all", [self.seed, *numbers]))
 
     def table(self, values: Floats) -> pd.DataFrame:
-        copies = pd.concat([self.summaries(values, 1, number) for number in range(_COPIES)], axis=1)
-        return self.measure(self.design.data).dropna().to_frame("observed").assign(simulated=copies.mean(axis=1))
+        replicates = pd.concat([self.summaries(values, 1, number) for number in range(_REPLICATES)], axis=1)
+        return self.measure(self.design.data).dropna().to_frame("observed").assign(simulated=replicates.mean(axis=1))
 
     def fitted(self, space: Space) -> Floats:
         """One row of all the model's entries."""
@@ -199,13 +215,13 @@ class _Simulator:
         return values(closest_point(misses, len(centre), kinds, self.seed, activity) if len(centre) else centre)
 
 
-def _divisions(simulator: _Simulator, folds: int) -> list[Any]:
+def _divisions(summariser: _Summariser, folds: int) -> list[Flags]:
     """Masks over the rows, each for every so-manyth value of `per`."""
-    per = simulator.measure.per
+    per = summariser.measure.per
     if per is None:
         raise PuzzleboxError("Cross-validation holds out values of a column. Name it with `per`, such as the problem.")
-    simulator.measure.groups(simulator.design.data)
-    codes = pd.factorize(simulator.design.data.table[per], sort=True)[0]
+    summariser.measure.groups(summariser.design.data)
+    codes = pd.factorize(summariser.design.data.table[per], sort=True)[0]
     if not 2 <= folds <= codes.max() + 1:
         raise PuzzleboxError(f"folds must lie between 2 and {codes.max() + 1}, the number of values of {per}.")
     return [codes % folds == fold for fold in range(folds)]

@@ -1,15 +1,14 @@
 """Which rows share one set of parameters."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Integers, Record
+from puzzlebox.arrays import Integers
+from puzzlebox.core.record import By, Record
 from puzzlebox.errors import PuzzleboxError, unknown_name
-
-By = Literal["subject", "session", "all"]
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,10 @@ class ValueLearner(ErrorDriven):
         """What the rest of the episode is expected to bring, from the next state on."""
         return best_of(look_up(self.values, trial.next_state), trial.next_available)
 
+    def expected_future(self, trial: Trial) -> Array:
+        """The next options' values, weighted by its own policy."""
+        return (self.foresee(trial.ahead) * look_up(self.values, trial.next_state)).sum()
+
     def learn(self, trial: Trial) -> None:
         target = trial.reward + self.discount * self.future(trial) if self.layout.multistep else trial.reward
         error = target - (trial.taken * self.values).sum()

@@ -1,34 +1,29 @@
 """Independent pieces of work: on this machine or a Dask cluster, and kept on disk so that a long job can resume."""
 
-import hashlib
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
-from puzzlebox.data.writing import replacing
-from puzzlebox.engine.backend import across_cores, core_count
 from puzzlebox.errors import PuzzleboxError
+from puzzlebox.parallel.checkpoints import Arrays, file_for, read_piece, write_piece
+from puzzlebox.parallel.threads import across_cores, core_count
 from puzzlebox.progress import advance
 
 Item = TypeVar("Item")
 Client = Any  # a `distributed.Client`, a scheduler's address, or None
-Arrays = tuple[NDArray[Any], ...]
 
 
 @dataclass(frozen=True)
-class _Venue:
+class _Placement:
     client: Client = None
     checkpoint: Path | None = None
 
 
-_venue: ContextVar[_Venue | None] = ContextVar("venue", default=None)
+_placement: ContextVar[_Placement | None] = ContextVar("placement", default=None)
 
 
 @contextmanager
@@ -37,13 +32,13 @@ def spreading(client: Client, checkpoint: str | Path | None = None) -> Iterator[
     with ExitStack() as stack:
         if isinstance(client, str):
             client = stack.enter_context(_connect(client))
-        outer = _venue.get() or _Venue()
-        token = _venue.set(_Venue(client or outer.client, Path(checkpoint) if checkpoint else outer.checkpoint))
-        stack.callback(_venue.reset, token)
+        outer = _placement.get() or _Placement()
+        token = _placement.set(_Placement(client or outer.client, Path(checkpoint) if checkpoint else outer.checkpoint))
+        stack.callback(_placement.reset, token)
         yield
 
 
-def _connect(address: str) -> Any:
+def _connect(address: str) -> Client:
     try:
         import distributed
 
@@ -56,24 +51,23 @@ def _connect(address: str) -> Any:
 
 def on_cluster() -> bool:
     """Whether pieces go to other machines, and so should carry only the data that they need."""
-    return (_venue.get() or _Venue()).client is not None
+    return (_placement.get() or _Placement()).client is not None
 
 
 def spread(
-    activity: str, function: Callable[[Item], Arrays], items: Sequence[Item], identify: Callable[[Item], Any]
+    activity: str, function: Callable[[Item], Arrays], items: Sequence[Item], identify: Callable[[Item], object]
 ) -> list[Arrays]:
     """`function` of each item, in order. `identify` gives all that an item's result depends on, for its checkpoint."""
-    venue = _venue.get() or _Venue()
-    folder = venue.checkpoint if len(items) > 1 else None  # a lone piece is redone in a moment
-    files = [folder / f"{fingerprint(identify(item))}.npz" for item in items] if folder else []
-    results = {index: _read(file) for index, file in enumerate(files) if file.exists()}
+    placement = _placement.get() or _Placement()
+    folder = placement.checkpoint if len(items) > 1 else None  # a lone piece is redone in a moment
+    files = [file_for(identify(item), folder) for item in items] if folder else []
+    results = {index: piece for index, file in enumerate(files) if (piece := read_piece(file)) is not None}
     waiting = [index for index in range(len(items)) if index not in results]
     advance(activity, len(results), len(items))
-    for index, result in _finished(venue.client, function, items, waiting):
+    for index, result in _finished(placement.client, function, items, waiting):
         results[index] = result
         if files:
-            with replacing(files[index], overwrite=True) as temporary, temporary.open("wb") as file:
-                np.savez(file, *result)
+            write_piece(files[index], result)
         advance(activity, len(results), len(items))
     return [results[index] for index in range(len(items))]
 
@@ -86,52 +80,24 @@ def _finished(
         each = across_cores if len(waiting) >= 4 * core_count() or len(waiting) % core_count() == 0 else map
         yield from zip(waiting, each(lambda index: _alone(function, items[index]), waiting), strict=True)
         return
+    import cloudpickle
     from distributed import as_completed
 
-    futures = {client.submit(_alone, function, _Sealed(items[index]), pure=False): index for index in waiting}
+    futures = {
+        client.submit(_unsealed, function, cloudpickle.dumps(items[index]), pure=False): index for index in waiting
+    }
     for future, result in as_completed(futures, with_results=True, loop=client.loop):
         yield futures[future], result
 
 
-@dataclass(frozen=True)
-class _Sealed:
-    """Keeps Dask from looking inside an item for tasks of its own."""
-
-    item: Any
+def _unsealed(function: Callable[[Item], Arrays], item: bytes) -> Arrays:
+    """An item travels as bytes, so that Dask looks for no tasks in it and only the worker needs the user's code."""
+    return _alone(function, pickle.loads(item))
 
 
-def _alone(function: Callable[[Item], Arrays], item: Any) -> Arrays:
-    token = _venue.set(None)
+def _alone(function: Callable[[Item], Arrays], item: Item) -> Arrays:
+    token = _placement.set(None)
     try:
-        return tuple(function(item.item if isinstance(item, _Sealed) else item))
+        return tuple(function(item))
     finally:
-        _venue.reset(token)
-
-
-def _read(file: Path) -> Arrays:
-    with np.load(file, allow_pickle=False) as stored:
-        return tuple(stored[f"arr_{index}"] for index in range(len(stored)))
-
-
-def fingerprint(content: Any) -> str:
-    """A hash of arrays and plain values in nested tuples, lists and dictionaries, and of our own source code."""
-    digest = hashlib.sha256()
-
-    def absorb(part: Any) -> None:
-        if isinstance(part, np.ndarray):
-            digest.update(repr((part.dtype, part.shape)).encode() + part.tobytes())
-        elif isinstance(part, dict | list | tuple):
-            digest.update(f"[{len(part)}".encode())
-            for member in part.items() if isinstance(part, dict) else part:
-                absorb(member)
-        else:
-            digest.update(repr(part).encode() + b";")
-
-    absorb((_own_source(), content))
-    return digest.hexdigest()[:32]
-
-
-@cache
-def _own_source() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+        _placement.reset(token)

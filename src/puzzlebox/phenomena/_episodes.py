@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 
 
 def by_subject(table: pd.DataFrame, column: pd.Series) -> Floats:

@@ -6,6 +6,7 @@ import pkgutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -13,16 +14,23 @@ from matplotlib.figure import Figure
 from puzzlebox.errors import unknown_name
 from puzzlebox.progress import track
 from puzzlebox.report.drawing import plain_numbers
+from puzzlebox.report.gallery import gallery
 from puzzlebox.report.style import styled
+from puzzlebox.results import Result
+from puzzlebox.results.storage import Content
 
 
-@dataclass(frozen=True)
-class Reproduction:
-    """The checks of some phenomena, and by name each one's claim, source and figure."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Reproduction(Result):
+    """The checks of some phenomena, and by name each one's claim, citation and figure."""
+
+    command = "reproduce"
+    file_names: ClassVar = {"table": "reproductions.csv", "html": "gallery.html"}
+    stated = ("holds", "claims", "citations")
 
     table: pd.DataFrame
     claims: dict[str, str]
-    sources: dict[str, str]
+    citations: dict[str, str]
     figures: dict[str, Figure]
 
     @property
@@ -30,8 +38,22 @@ class Reproduction:
         """Whether every check held."""
         return bool(self.table["holds"].all())
 
-    def __repr__(self) -> str:
-        return self.table.to_string(index=False)
+    @property
+    def verdict(self) -> str:
+        failed = [f"Fails: {row.name}, {row.quantity}." for row in self.table[~self.table["holds"]].itertuples()]
+        return "\n".join(failed) or f"Every check holds, {len(self.table):,} in all."
+
+    @property
+    def html(self) -> str:
+        """The gallery, as one page."""
+        return gallery(self.table, self.claims, self.citations, self.figures)
+
+    def files(self) -> dict[str, Content]:
+        return super().files() | {f"{name}.svg": figure for name, figure in self.figures.items()}
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        with styled():
+            super().save(folder, overwrite=overwrite)
 
 
 def names() -> list[str]:
@@ -55,4 +77,4 @@ def reproduce(*which: str | Sequence[str], seed: int = 0) -> Reproduction:
             rows += [{"name": name, **asdict(check), "holds": check.holds} for check in module.run(seed, figures[name])]
             for axes in figures[name].axes:
                 plain_numbers(axes)
-    return Reproduction(pd.DataFrame(rows), claims, sources, figures)
+    return Reproduction(pd.DataFrame(rows), claims, sources, figures, options={"seed": seed})

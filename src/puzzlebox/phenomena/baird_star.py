@@ -8,7 +8,7 @@ near 0 only very slowly. Learning about its own policy, TD is stable too.
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.phenomena._checks import Check, above, below, near
 from puzzlebox.simulation.simulating import final_memory
 

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from matplotlib.figure import Figure
 
+from puzzlebox.arrays import Floats
 from puzzlebox.core import rate
-from puzzlebox.core.record import Floats
 from puzzlebox.models.sequential.temporal_difference import QLearning
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.report.style import GREY

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from puzzlebox.behavior import history_kernels
 from puzzlebox.data import read_trials
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.optimize.estimation import likelihood_modes
+from puzzlebox.inference.optimize.estimation import modes
 from puzzlebox.phenomena._checks import Check, above, below, near
 from puzzlebox.report.style import GREY
 from puzzlebox.simulation.simulating import simulate
@@ -35,7 +35,7 @@ def run(seed: int, figure: Figure) -> list[Check]:
         for kind, axes in panels.items():
             axes.plot(kernels[name][kind].mean(), "o-", label=f"{name} learner")
         fits = {
-            kind: likelihood_modes(Likelihood.of(rival, trials, "subject")).log_likelihood
+            kind: modes(Likelihood.of(rival, trials, "subject"), with_prior=False).log_likelihood
             for kind, (rival, _) in LEARNERS.items()
         }
         checks.append(above(f"{name} learner: its own model's lead", 2 * fits[name] - sum(fits.values()), 0.0))

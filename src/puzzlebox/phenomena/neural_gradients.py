@@ -8,7 +8,7 @@ their synapses wander but do not drift, even with no mean reward subtracted.
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.phenomena._checks import Check, above, near
 from puzzlebox.phenomena._cohorts import by_trial, cohorts, course
 from puzzlebox.report.style import GREY

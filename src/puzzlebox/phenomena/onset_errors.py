@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.signals.quantities import READ_OUTS
 from puzzlebox.simulation.simulating import simulate

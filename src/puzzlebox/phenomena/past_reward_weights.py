@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.phenomena._checks import Check, near
 from puzzlebox.report.style import GREY
 from puzzlebox.simulation.simulating import simulate

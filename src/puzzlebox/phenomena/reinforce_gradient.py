@@ -6,7 +6,7 @@ A baseline near the mean return only makes the steps less noisy. An actor whose 
 import numpy as np
 from matplotlib.figure import Figure
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.phenomena._checks import Check, above, below, near
 from puzzlebox.planning import evaluate, policy_gradient
 from puzzlebox.report.style import GREY

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from puzzlebox.arrays import Floats
 from puzzlebox.core import Model, Parameter, Trial, safe_log
-from puzzlebox.core.record import Floats
-from puzzlebox.engine.rollout import rollout
+from puzzlebox.engine.rollout import Player
 from puzzlebox.errors import unknown_name
 from puzzlebox.models.sequential.temporal_difference import Sarsa
 from puzzlebox.models.values import look_up
@@ -103,7 +103,7 @@ def _gather(model: type[Model], world: FiniteWorld, policies: Floats, trials: in
         policies.reshape(len(policies), -1) if name == "chances" else np.full((len(policies), 1), given.get(name, 0.0))
         for name in model.declared()
     ]
-    return rollout(model, world, np.hstack(columns), trials, seed).memory
+    return Player(model, world).rollout(np.hstack(columns), trials, seed).memory
 
 
 def _copies(world: FiniteWorld, policy: PolicyLike, runs: int) -> Floats:

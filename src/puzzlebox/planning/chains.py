@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.tasks.dynamics import Dynamics, Matrix
 

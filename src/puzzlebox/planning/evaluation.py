@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from puzzlebox.core.model import by_option
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
+from puzzlebox.core.record import by_option
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.planning.chains import Chain
 from puzzlebox.tasks import FiniteWorld, TaskLike, task

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.planning.chains import Chain, no_finite_value, sparse
 from puzzlebox.planning.evaluation import (

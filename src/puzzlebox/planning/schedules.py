@@ -9,11 +9,10 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from puzzlebox.arrays import Floats
 from puzzlebox.errors import PuzzleboxError
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from puzzlebox.report.style import COLOURS, GREY
 
 if TYPE_CHECKING:
     from puzzlebox.comparison.comparing import Comparison
-    from puzzlebox.results.storage import FitTables
+    from puzzlebox.results.fit_tables import FitTables
     from puzzlebox.validation.predictive_check import FitCheck
     from puzzlebox.validation.recovery import Recovery
     from puzzlebox.validation.rescaling import Rescaling

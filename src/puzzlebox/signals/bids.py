@@ -4,20 +4,18 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Floats
-from puzzlebox.data import ReadOptions, Source, Trials, read_trials
+from puzzlebox.arrays import Floats
+from puzzlebox.data import Source, Trials, read_trials
 from puzzlebox.errors import DataError, PuzzleboxError, unknown_name
-from puzzlebox.inference.fitting import Method, fit
-from puzzlebox.inference.units import By
+from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.models import ModelLike
-from puzzlebox.results.storage import as_html, run_record, save_folder
-from puzzlebox.signals.quantities import numbers_in, quantities_of, several, spans
+from puzzlebox.results import Note, Result
+from puzzlebox.signals.quantities import fit_of, numbers_in, quantities_of, several, spans
 from puzzlebox.signals.traces import seconds_in
 
 _MEANINGS = {
@@ -38,17 +36,13 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Export:
-    """`table` has the events of all sessions. Indexing the result indexes that table."""
+class Export(Result):
+    """`table` has the events of all sessions."""
+
+    command = "export"
 
     table: pd.DataFrame
     sidecar: dict[str, Any]  # what each column means
-    notes: tuple[str, ...]
-    data: Trials
-    options: dict[str, Any]
-
-    def __getitem__(self, column: Any) -> Any:
-        return self.table[column]
 
     @property
     def verdict(self) -> str:
@@ -67,16 +61,6 @@ class Export:
             files[name] = events.astype(object).where(events.notna(), "n/a")
         return files
 
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Write an `events.tsv` for each session, their sidecar and `run.json`."""
-        save_folder(folder, self.files(), run_record("export", self.data, self.options, self.notes), overwrite)
-
-    def __repr__(self) -> str:
-        return "\n".join([repr(self.table), self.verdict, *self.notes])
-
-    def _repr_html_(self) -> str:
-        return as_html([self.verdict, *self.notes], self.table)
-
 
 def export(
     data: Source,
@@ -88,16 +72,12 @@ def export(
     at_outcome: str | Sequence[str] | None = None,
     task: str = "learning",
     model: ModelLike = "q-learning",
-    method: Method = "map",
-    by: By = "subject",
-    fix: Mapping[str, float] | None = None,
-    seed: int = 0,
-    **read_options: Unpack[ReadOptions],
+    **fit_options: Unpack[Options],
 ) -> Export:
     """Fit a model, and lay out its latent variables as BIDS events from which nilearn builds a design matrix.
 
     Args:
-        data: Anything that `read` accepts; further keywords go to `read`.
+        data: Anything that `read` accepts.
         onset: The column with the time at which each trial began, in seconds from the start of its scan.
         outcome: The column with the time of each outcome.
         duration: How long every event lasts, in seconds.
@@ -105,14 +85,11 @@ def export(
         at_outcome: Those that modulate the outcome. By default, reward and the expected value, as separate terms.
         task: The task's label in the file names.
         model: The model that is fitted to the choices.
-        method: How it is fitted, as in `fit`.
-        by: What shares one set of parameters, as in `fit`.
-        fix: Values at which to hold parameters.
-        seed: For `em` and `bayes`.
+        fit_options: Those of `fit`, with `map` as the default method.
     """
+    fitting = Fitting.of(fit_options, method="map")
     options: dict[str, Any] = {"onset": onset, "outcome": outcome, "duration": duration, "at_onset": at_onset}
-    options |= {"at_outcome": at_outcome, "task": task, "model": model, "method": method, "by": by, "fix": fix}
-    options |= {"seed": seed, **read_options}
+    options |= {"at_outcome": at_outcome, "task": task, "model": model, **fitting.recorded}
     if onset is None and outcome is None:
         raise PuzzleboxError("Name the columns of times: --onset COLUMN, --outcome COLUMN, or both.")
     for kind in ("onset", "outcome"):
@@ -120,14 +97,14 @@ def export(
             raise PuzzleboxError(f"--at-{kind} needs the times of those events. Add --{kind} COLUMN.")
     if not 0 <= duration < np.inf or not re.fullmatch("[A-Za-z0-9]+", task):
         raise PuzzleboxError("--duration must be 0 or more seconds, and --task may have only letters and digits.")
-    trials = read_trials(data, **read_options)
+    trials = read_trials(fitting.read(data))
     times = {kind: seconds_in(trials.table, options[kind]) for kind in ("onset", "outcome") if options[kind]}
-    fitted = fit(model, trials, method=method, by=by, fix=fix, seed=seed)
+    fitted = fit_of(model, trials, fitting)
     own = quantities_of(fitted, trials)
     expected = [name for name in ("chosen_value", "state_value") if name in own][:1]
     modulators = {"onset": several(at_onset) or expected, "outcome": several(at_outcome) or ["reward", *expected]}
 
-    pieces, notes = [], [f"Quantities are those of {fitted.model}, fitted to the choices.", *fitted.notes]
+    pieces, notes = [], [Note(f"Quantities are those of {fitted.model}, fitted to the choices."), *fitted.notes]
     for kind, time in times.items():
         happened = trials.teaches & (kind == "onset" or ~np.isnan(trials.reward))
         heights = {kind: np.where(happened, 1.0, np.nan)}
@@ -140,14 +117,20 @@ def export(
             columns = {"onset": time, "duration": float(duration), "trial_type": name, "modulation": height}
             pieces.append(pd.DataFrame(columns).dropna())
         if untimed := int((happened & np.isnan(time)).sum()):
-            notes.append(f"{untimed:,} trials have no time in {options[kind]!r}, and so no {kind} event.")
+            notes.append(
+                Note(
+                    f"{untimed:,} trials have no time in {options[kind]!r}, and so no {kind} event.", "absent", "times"
+                )
+            )
     events = pd.concat(pieces)
     rows = events.index.to_numpy()
     keys = [name for name in ("subject", "session", "trial", "step", "choice", "reward") if name in trials.table]
     carried = trials.table[keys].assign(**own).iloc[rows]
     table = pd.concat([events.reset_index(drop=True), carried.reset_index(drop=True)], axis=1)
     table = table.iloc[np.lexsort([table["onset"], spans(trials.session_starts)[rows]])].reset_index(drop=True)
-    return Export(table, _sidecar(table, fitted.model), tuple(notes), trials, options)
+    return Export(
+        table, _sidecar(table, fitted.model), data=trials, options=options, notes=tuple(notes), models=fitted.models
+    )
 
 
 def _values(name: str, trials: Trials, own: Mapping[str, Floats]) -> Floats:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.data import Trials
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.signals.quantities import READ_OUTS, forced, numbers_in, onset_error, spans

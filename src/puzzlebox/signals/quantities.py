@@ -1,49 +1,46 @@
 """A fitted model's latent variables, as trial-wise regressors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Floats, Integers
-from puzzlebox.data import ReadOptions, Source, Trials, read_trials
+from puzzlebox.arrays import Floats, Integers
+from puzzlebox.data import Source, Trials, read_trials
 from puzzlebox.data.cells import parse_numbers
 from puzzlebox.errors import DataError, unknown_name
 from puzzlebox.inference.fit_result import Fit
-from puzzlebox.inference.fitting import Method, fit
-from puzzlebox.inference.units import By
+from puzzlebox.inference.fitting import fitted as fit_likelihood
+from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.models import ModelLike
 
 # What each kind of learner expects when a trial begins.
 READ_OUTS = {"sarsa": "chosen_value", "q-learning": "best_value", "actor-critic": "state_value"}
 
 
-def regressors(
-    data: Source,
-    *,
-    model: ModelLike = "q-learning",
-    method: Method = "map",
-    by: By = "subject",
-    fix: Mapping[str, float] | None = None,
-    seed: int = 0,
-    **read_options: Unpack[ReadOptions],
-) -> pd.DataFrame:
+def regressors(data: Source, *, model: ModelLike = "q-learning", **options: Unpack[Options]) -> pd.DataFrame:
     """Every input row, in the input's order, with a fitted model's latent variables, onset errors and novelty.
 
     `onset_error_sarsa`, `onset_error_q_learning` and `onset_error_actor_critic` are the chosen, the best and the
     state's value, less its mean over the session, which stands for what is expected between trials. The options are
-    those of `fit`.
+    those of `fit`, with `map` as the default method.
     """
-    trials = read_trials(data, **read_options)
-    own = quantities_of(fit(model, trials, method=method, by=by, fix=fix, seed=seed), trials)
+    fitting = Fitting.of(options, method="map")
+    trials = read_trials(fitting.read(data))
+    own = quantities_of(fit_of(model, trials, fitting), trials)
     table = trials.table.rename(columns={name: f"{name}_input" for name in own})
     return trials.in_input_order(table.assign(**own))
 
 
+def fit_of(model: ModelLike, trials: Trials, fitting: Fitting) -> Fit:
+    """The fit to the choices that the regressors come from."""
+    return fit_likelihood(fitting.likelihoods([model], trials)[0], trials, fitting)
+
+
 def quantities_of(fitted: Fit, trials: Trials) -> dict[str, Floats]:
     """What the model adds to each row, in the order in which the trials ran."""
-    added = fitted.likelihood.table(fitted.values).iloc[:, trials.table.shape[1] :]
+    added = fitted.rows.iloc[:, trials.table.shape[1] :]
     own = {str(name): column.to_numpy(float) for name, column in added.items()}
     if "chosen_value" in own:  # an instruction leaves one option, however many the table lists
         told = forced(trials) & trials.teaches

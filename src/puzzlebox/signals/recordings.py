@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import labels, listed, parse_numbers
 from puzzlebox.errors import DataError
+from puzzlebox.results import Note
 from puzzlebox.signals.quantities import column_of, numbers_in, spans
 from puzzlebox.signals.whitening import whiten, without
 
 FEWEST_TRIALS = 20
 _MOST_LEVELS = 50
+_KNOTS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Regression:
 class Recording:
     """One unit of one subject. The arrays have a row for each of its `rows` of the table."""
 
-    subject: Any
+    subject: object
     unit: str
     rows: Integers
     filtered: Regression
@@ -49,7 +50,7 @@ class Recording:
 
 def controls_of(table: pd.DataFrame, names: Sequence[str]) -> Floats:
     """Rows x regressors: a column of numbers as it is, and one of labels as an indicator for each."""
-    columns = [np.empty((len(table), 0))]
+    columns: list[Floats] = [np.empty((len(table), 0))]
     for name in names:
         values, unreadable = parse_numbers(column_of(table, name))
         if unreadable.sum() <= np.isfinite(values).sum():
@@ -63,6 +64,19 @@ def controls_of(table: pd.DataFrame, names: Sequence[str]) -> Floats:
     return np.hstack(columns)
 
 
+def curvature_in(reward: Floats) -> Floats:
+    """Controls for any response to the size of a reward that is not a straight line, which could pass for expectation.
+
+    They are hinges at each size or, where there are many, at some quantiles, with their straight part taken out.
+    """
+    seen = ~np.isnan(reward)
+    sizes = np.unique(reward[seen])[1:-1]
+    knots = sizes if len(sizes) <= _KNOTS else np.quantile(reward[seen], np.linspace(0, 1, _KNOTS + 2)[1:-1])
+    hinges = np.maximum(np.nan_to_num(reward)[:, None] - np.unique(knots), 0)
+    hinges[seen] = without(np.column_stack([np.ones(seen.sum()), reward[seen]]), hinges[seen])
+    return hinges
+
+
 def recordings_of(
     trials: Trials,
     channels: Mapping[str, Floats],
@@ -70,7 +84,7 @@ def recordings_of(
     terms: Mapping[str, Floats],
     controls: Floats,
     wanted: np.ndarray,
-) -> tuple[list[Recording], list[str]]:
+) -> tuple[list[Recording], list[Note]]:
     """The recordings on the `wanted` rows that have every number, and notes on what was left out."""
     regressors, session = np.column_stack([*terms.values(), controls]), spans(trials.session_starts)
     complete = wanted & np.isfinite(regressors).all(axis=1)
@@ -98,4 +112,4 @@ def recordings_of(
     reason = f"fewer than {FEWEST_TRIALS} usable trials, or nothing that varies beyond the drift and the controls"
     if not found:
         raise DataError(f"There is nothing to analyse: every recording has {reason}.")
-    return found, [f"Left out, with {reason}: {listed(skipped)}."] * bool(skipped)
+    return found, [Note(f"Left out, with {reason}: {listed(skipped)}.", "absent", "units")] * bool(skipped)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.signals.whitening import without
 
 FOLDS = 10

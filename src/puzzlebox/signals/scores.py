@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
+from puzzlebox.comparison.gaps import FEWEST_SUBJECTS, Gap
 from puzzlebox.signals.recordings import Recording
 from puzzlebox.signals.regression import (
     FOLDS,
@@ -22,7 +23,6 @@ from puzzlebox.signals.regression import (
 Designs = Mapping[str, tuple[str, ...]]  # the names of each candidate's terms
 
 LEVEL = 0.05
-_FEWEST_SUBJECTS = 5  # with fewer, standard errors are taken across the folds of each
 
 
 class Scores(NamedTuple):
@@ -38,8 +38,6 @@ def rank(recordings: Sequence[Recording], designs: Designs, given: tuple[str, ..
 
     A candidate's last term is tested given its others and those in `given`.
     """
-    from scipy.special import stdtrit
-
     owner, subjects = pd.factorize(pd.Series([recording.subject for recording in recordings], dtype=object))
 
     def each_subject(measure: Callable[[Floats, Floats], Floats]) -> Floats:
@@ -49,9 +47,9 @@ def rank(recordings: Sequence[Recording], designs: Designs, given: tuple[str, ..
     folds = each_subject(held_out_r_squared)
     by_subject = folds.mean(axis=2)
     r_squared = by_subject.mean(axis=0)
-    clusters = by_subject if len(subjects) >= _FEWEST_SUBJECTS else np.concatenate(np.moveaxis(folds, 2, 0))
+    clusters = by_subject if len(subjects) >= FEWEST_SUBJECTS else np.concatenate(np.moveaxis(folds, 2, 0))
     gaps = clusters - np.take_along_axis(clusters, r_squared.argmax(axis=0)[None, None], axis=1)
-    error = gaps.std(axis=0, ddof=1) / np.sqrt(len(gaps))
+    shortfall = Gap.of(-gaps / len(gaps), negligible=1e-9)
     (filtered,) = _means(each_subject(_outer_slopes), np.zeros(len(subjects), int))
     ordinary = np.array([_outer_slopes(*_stacked(recordings, names)) for names in designs.values()])
     tests = [(*(name for name in given if name not in names), *names) for names in designs.values()]
@@ -67,9 +65,9 @@ def rank(recordings: Sequence[Recording], designs: Designs, given: tuple[str, ..
         "p_uncorrected": alone,
         "slope": filtered[:, 1],
         "reward_slope": np.where(with_reward, filtered[:, 0], np.nan),
-        "gap_to_best": gaps.mean(axis=0),
-        "gap_standard_error": error,
-        "worse_than_best": -gaps.mean(axis=0) > np.maximum(stdtrit(len(gaps) - 1, 1 - LEVEL / 2) * error, 1e-9),
+        "gap_to_best": 0.0 - shortfall.total,
+        "gap_standard_error": shortfall.error,
+        "worse_than_best": shortfall.clear,
         "ordinary_slope": ordinary[:, 1],
         "ordinary_reward_slope": np.where(with_reward, ordinary[:, 0], np.nan),
         "ordinary_p_value": [ordinary_p_value(*_stacked(recordings, names), len(recordings)) for names in tests],
@@ -130,4 +128,4 @@ def asymmetry(
 
 def standard_errors_across(subjects: int) -> str:
     """What the standard errors of the gaps are taken across."""
-    return "subjects" if subjects >= _FEWEST_SUBJECTS else f"{FOLDS} stretches of each subject's trials"
+    return "subjects" if subjects >= FEWEST_SUBJECTS else f"{FOLDS} stretches of each subject's trials"

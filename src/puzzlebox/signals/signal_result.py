@@ -1,33 +1,41 @@
 """Which candidate a recorded signal is, in tables and in words."""
 
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
 import pandas as pd
 
-from puzzlebox.data import Trials
-from puzzlebox.results.storage import as_html, run_record, save_folder
+from puzzlebox.results import Result
 from puzzlebox.signals.hypotheses import OUTCOME_ERRORS
 from puzzlebox.signals.quantities import READ_OUTS
 from puzzlebox.signals.scores import LEVEL
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Signal:
-    """`table` ranks the candidates, best first. Indexing the result indexes that table."""
+class Signal(Result):
+    """`table` ranks the candidates, best first."""
+
+    command = "signal"
+    file_names: ClassVar = {
+        "table": "signals.csv",
+        "by_subject": "subjects.csv",
+        "asymmetry": "asymmetry.csv",
+        "lags": "lags.csv",
+    }
+    stated = ("best", "rivals")
 
     table: pd.DataFrame
     by_subject: pd.DataFrame  # subjects x candidates: the held-out share of variance
     asymmetry: pd.DataFrame  # a row for each recorded unit
     lags: pd.DataFrame | None  # for a trace, `table` at every lag
     inseparable: str  # why the design cannot tell the three learners apart, if it cannot
-    notes: tuple[str, ...]
-    data: Trials
-    options: dict[str, Any]
 
-    def __getitem__(self, column: Any) -> Any:
-        return self.table[column]
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        trace = self.options.get("trace")
+        return (*super().sources, *([Path(trace)] if isinstance(trace, str | PathLike) else []))
 
     @property
     def best(self) -> str | None:
@@ -81,19 +89,3 @@ class Signal:
         if not rows.loc["reward", "p_value"] < LEVEL:
             return f"{both} have opposite signs, but the response to reward does not pass its test."
         return f"{both} have opposite signs, as in {'a' if reward > 0 else 'an inverted'} prediction error."
-
-    def files(self) -> dict[str, pd.DataFrame]:
-        """What is saved, by file name."""
-        files = {"signals.csv": self.table, "subjects.csv": self.by_subject.reset_index()}
-        return files | {"asymmetry.csv": self.asymmetry} | ({} if self.lags is None else {"lags.csv": self.lags})
-
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Write `signals.csv`, the other tables and `run.json`."""
-        run = run_record("signal", self.data, self.options, (self.verdict, *self.notes), best=self.best)
-        save_folder(folder, self.files(), run, overwrite)
-
-    def __repr__(self) -> str:
-        return "\n".join([self.table.to_string(index=False), self.verdict, *self.notes])
-
-    def _repr_html_(self) -> str:
-        return as_html([self.verdict, *self.notes], self.table)

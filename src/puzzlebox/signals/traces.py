@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.data import Trials, read_table
 from puzzlebox.data.cells import tidy
 from puzzlebox.data.cleaning.roles import usual_column

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 
 # The variance of the walk's steps over that of the white noise, from no walk to nothing else.
 _WALK_RATIOS = (0.0, *np.logspace(-4, 2, 10), 1e4)

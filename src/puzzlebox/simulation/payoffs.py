@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.behavior.conditions import programmed
-from puzzlebox.core.record import Floats, Integers
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import listed, parse_numbers
 from puzzlebox.errors import PuzzleboxError

@@ -1,13 +1,13 @@
 """Tasks that set instinct against reward. In each, the option `go` is the approach that comes naturally."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
 
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
+from puzzlebox.core.task import WorldState
 from puzzlebox.tasks.bandits import require, require_probabilities
 
 
@@ -56,7 +56,7 @@ class Omission(Task, name="omission"):
     def layout(self) -> Layout:
         return Layout(("go", "nogo"))
 
-    def step(self, world: Any, choice: Array, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, world: WorldState, choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
         return world, Outcome(choice[1])
 
 

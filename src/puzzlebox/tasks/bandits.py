@@ -10,6 +10,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from puzzlebox.core import Layout, Noise, Outcome, Task
+from puzzlebox.core.task import WorldState
 from puzzlebox.errors import PuzzleboxError
 
 
@@ -69,7 +70,7 @@ class Bandit(Task, name="bandit"):
             return Outcome((choice * paid).sum(), forgone=paid, columns=columns)
         return Outcome(paid, columns=columns)
 
-    def step(self, world: Any, choice: Array, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, world: WorldState, choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
         return world, self.pay(jnp.array(self.expected, float), choice, noise)
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +9,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
+from puzzlebox.core.task import WorldState
 from puzzlebox.tasks.approach import any_of
 from puzzlebox.tasks.bandits import option_labels, require, require_probabilities
 
@@ -113,7 +113,7 @@ class ForcedAndFree(Task, name="forced-and-free"):
     def situation(self, world: tuple[Array, Array]) -> Situation:
         return Situation(available=world[1])
 
-    def step(self, world: tuple[Array, Array], choice: Array, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, world: tuple[Array, Array], choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
         block = world[0] // self.block_length
         worth = jnp.array(self.typical_rewards(), float)[block % 4]
         outcome = Outcome((choice * worth).sum(), columns={"schedule_block": block + 1, "mean": worth})

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.data.cells import label_key
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.tasks.bandits import option_labels, require

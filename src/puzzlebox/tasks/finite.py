@@ -3,17 +3,18 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
-from puzzlebox.core.record import Floats, Integers
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.tasks.bandits import require
 from puzzlebox.tasks.dynamics import Dynamics, from_arrays, from_table
@@ -124,12 +125,15 @@ class FiniteWorld(Task):
         columns = {} if self.dynamics.observations is None else {"hidden_state": world.state}
         if self.continuing:
             return self._arrive(state, world.steps, noise), Outcome(reward, jnp.asarray(False), columns=columns)
-        done, steps = state < 0, world.steps + 1
-        if self.step_limit and self.layout.multistep:
-            columns["cut_off"] = ~done & (steps >= self.step_limit)
-            done |= columns["cut_off"]
+        limited, steps = bool(self.step_limit and self.layout.multistep), world.steps + 1
+        cut_off = limited and (state >= 0) & (steps >= self.step_limit)
+        done = (state < 0) | cut_off
         place = self._arrive(jnp.where(done, self._opening(noise), state), jnp.where(done, 0, steps), noise)
-        return place, Outcome(reward, done, columns=columns)
+        outcome = Outcome(reward, done, columns=columns, cut_off=cut_off)
+        if not limited:
+            return place, outcome
+        reached = jax.tree.map(partial(jnp.where, cut_off), self._arrive(jnp.maximum(state, 0), steps, noise), place)
+        return place, outcome._replace(reached=self.situation(reached))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Tasks given to people: predicting an event, and choosing among gambles that are known only by their payoffs."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +8,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from puzzlebox.core import Layout, Noise, Outcome, Task
+from puzzlebox.core.task import WorldState
 from puzzlebox.tasks.bandits import require, require_probabilities
 
 GAMBLE_COLUMNS = ("high", "p_high", "low", "medium")
@@ -45,7 +45,7 @@ class BinaryPrediction(Task, name="binary-prediction"):
     def typical_rewards(self) -> ArrayLike:
         return (0.0, self.stakes)
 
-    def step(self, world: Any, choice: Array, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, world: WorldState, choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
         chances = jnp.array([self.probability, 1 - self.probability], float)
         payoffs = self.stakes * noise.one_hot(chances)
         forgone = payoffs if self.full_feedback else None
@@ -80,7 +80,7 @@ class DecisionsFromExperience(Task, name="decisions-from-experience"):
         number = (noise.uniform() * len(self.problems)).astype(jnp.int32)
         return number + 1, jnp.array(self.problems, float)[number]
 
-    def step(self, world: tuple[Array, Array], choice: Array, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, world: tuple[Array, Array], choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
         high, p_high, low, medium = problem = world[1]
         payoffs = jnp.stack([jnp.where(noise.bernoulli(p_high), high, low), medium])
         columns = {"problem": world[0], **dict(zip(GAMBLE_COLUMNS, problem, strict=True))}
@@ -104,7 +104,7 @@ class IowaGambling(Task, name="iowa-gambling"):
     def typical_rewards(self) -> ArrayLike:
         return np.array(_GAINS)[:, None] - _LOSSES
 
-    def step(self, world: Any, choice: Array, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, world: WorldState, choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
         gain = (choice * jnp.array(_GAINS)).sum()
         loss = 0.0 - (choice[:, None] * noise.one_hot(jnp.ones(10)) * jnp.array(_LOSSES, float)).sum()
         return world, Outcome(gain + loss, columns={"gain": gain, "loss": loss})

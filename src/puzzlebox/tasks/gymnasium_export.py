@@ -1,7 +1,7 @@
 """Any task in trials as a Gymnasium environment."""
 
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from puzzlebox.core import Noise, Task
+from puzzlebox.core.task import WorldState
 from puzzlebox.engine.backend import compiled, computing
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.tasks.catalogue import TaskLike, catalogue
@@ -32,8 +33,8 @@ class _Steps:
         self.start = compiled(lambda draws: self._start(Noise(draws)))
         self.step = compiled(lambda world, action, draws: self._step(world, action, Noise(draws)))
 
-    def _seen(self, world: Any) -> dict[str, Any]:
-        state, available, columns = self.task.situation(world)
+    def _seen(self, world: WorldState) -> dict[str, Any]:
+        state, available, columns, _ = self.task.situation(world)
         mask = jnp.ones(len(self.task.layout.options)) if available is None else available
         return {**columns, "state": 0 if state is None else state, "action_mask": mask.astype(jnp.int8)}
 
@@ -49,9 +50,6 @@ class _Steps:
         return world, self._seen(world), told if outcome.forgone is None else told | {"forgone": outcome.forgone}
 
 
-_steps = lru_cache(maxsize=64)(_Steps)
-
-
 def _as_numpy(entries: dict[str, Any]) -> dict[str, Any]:
     return {name: np.array(entry)[()] for name, entry in entries.items()}
 
@@ -63,11 +61,20 @@ def _environment_class(gymnasium: ModuleType) -> Any:
 
         def __init__(self, task: Task) -> None:
             self.task = task
+            self._steps: _Steps | None = None
             self.observation_space = gymnasium.spaces.Discrete(len(task.layout.states))
             self.action_space = gymnasium.spaces.Discrete(len(task.layout.options))
             # Counted here and not by the task, so that a truncated episode shows the state that it was cut off in.
             self.step_limit = task.step_limit if isinstance(task, FiniteWorld) and not task.continuing else 0
             self._between_episodes, self._count = False, 0
+
+        @property
+        def steps(self) -> _Steps:
+            self._steps = self._steps or _Steps(self.task)
+            return self._steps
+
+        def __getstate__(self) -> dict[str, object]:
+            return vars(self) | {"_steps": None}  # compiled code can be neither copied nor pickled
 
         def _observation(self) -> tuple[np.int64, dict[str, Any]]:
             info = _as_numpy(self._seen)
@@ -76,7 +83,7 @@ def _environment_class(gymnasium: ModuleType) -> Any:
         def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.int64, dict[str, Any]]:
             super().reset(seed=seed)
             if seed is not None or not self._between_episodes:
-                steps = _steps(self.task)
+                steps = self.steps
                 self._world, self._seen = steps.start(self.np_random.random(steps.opening_draws))
             self._between_episodes, self._count = False, 0
             return self._observation()
@@ -86,7 +93,7 @@ def _environment_class(gymnasium: ModuleType) -> Any:
                 raise PuzzleboxError(f"An action is a whole number below {self.action_space.n}, not {action!r}.")
             if not (offered := np.asarray(self._seen["action_mask"]))[action]:
                 action = self.np_random.choice(np.flatnonzero(offered))
-            steps = _steps(self.task)
+            steps = self.steps
             draws = self.np_random.random(steps.step_draws)
             self._world, self._seen, told = steps.step(self._world, np.int64(action), draws)
             told, (state, info) = _as_numpy(told), self._observation()

@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
 from puzzlebox.data.cleaning.choices import MAX_OPTIONS, MAX_STATES
-from puzzlebox.engine.backend import core_count
 from puzzlebox.errors import PuzzleboxError
+from puzzlebox.parallel.threads import core_count
 from puzzlebox.tasks.dynamics import END
 from puzzlebox.tasks.finite import MDP, STEP_LIMIT
 
@@ -63,6 +63,8 @@ class _View(NamedTuple):
     reward: Any  # as two 32-bit words: callbacks run in threads where JAX would round it to single precision
     done: Any
     cut_off: Any
+    reached_state: Any  # differs from `state` where the episode is over and the next has begun
+    reached_available: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +107,16 @@ class GymnasiumTask(Task):
         values = np.hstack(jax.tree.leaves(observation)) - [values.start for values in self._coordinates]
         state = np.ravel_multi_index(tuple(values), [len(values) for values in self._coordinates])
         available = np.asarray(info.get("action_mask", np.ones(len(self.layout.options))), bool)
-        return _View(batch, steps, state, available, 0.0, False, False)
+        return _View(batch, steps, state, available, 0.0, False, False, state, available)
 
     def _act(self, environment: Any, batch: int, steps: int, action: int) -> _View:
         observation, reward, ended, truncated, info = environment.step(int(environment.action_space.start + action))
         cut_off = not ended and (truncated or 0 < self.step_limit <= steps + 1)
-        if ended or cut_off:
-            observation, info = environment.reset()
-        view = self._view(batch, 0 if ended or cut_off else steps + 1, observation, info)
+        # Some environments leave their observation space as they end.
+        reached = None if ended else self._view(batch, steps + 1, observation, info)
+        view = self._view(batch, 0, *environment.reset()) if reached is None or cut_off else reached
+        reached = reached or view
+        view = view._replace(reached_state=reached.state, reached_available=reached.available)
         return view._replace(reward=float(reward), done=ended or cut_off, cut_off=cut_off)
 
     def _open_all(self, seeds: NDArray[Any]) -> list[_View]:
@@ -128,8 +132,9 @@ class GymnasiumTask(Task):
         return list(map(self._act, self._copies[batch[0]], batch, steps, actions))
 
     def _call_back(self, function: Any, *arguments: Array) -> _View:
-        kinds = _View(np.int32, np.int32, np.int32, np.bool_, np.uint32, np.bool_, np.bool_)
-        shapes = _View(*[()] * len(kinds))._replace(available=(len(self.layout.options),), reward=(2,))
+        kinds = _View(np.int32, np.int32, np.int32, np.bool_, np.uint32, np.bool_, np.bool_, np.int32, np.bool_)
+        mask = (len(self.layout.options),)
+        shapes = _View(*[()] * len(kinds))._replace(available=mask, reached_available=mask, reward=(2,))
 
         def for_all_lanes(*given: Array) -> _View:
             columns = _View(*zip(*function(*(np.asarray(column).ravel() for column in given)), strict=True))
@@ -150,7 +155,8 @@ class GymnasiumTask(Task):
         world = self._call_back(self._act_all, world.batch, world.steps, jnp.argmax(choice).astype(jnp.int32))
         low, high = world.reward.astype(jnp.uint64)
         reward = jax.lax.bitcast_convert_type(high << 32 | low, jnp.float64)
-        return world, Outcome(reward, world.done, columns={"cut_off": world.cut_off})
+        reached = Situation(world.reached_state, world.reached_available)
+        return world, Outcome(reward, world.done, cut_off=world.cut_off, reached=reached)
 
 
 def from_gymnasium(environment: Any, step_limit: int = STEP_LIMIT) -> GymnasiumTask:

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from puzzlebox.arrays import Floats
 from puzzlebox.core import Layout, Noise, Outcome
 from puzzlebox.core.chamber import Chamber, Moment
-from puzzlebox.core.record import Floats
 from puzzlebox.data.events import SINGLE_OPTION
 from puzzlebox.tasks.bandits import option_labels, require
 

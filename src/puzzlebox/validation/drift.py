@@ -1,77 +1,117 @@
 """`drift`: whether fitted parameters change from session to session."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
+from puzzlebox.arrays import Floats
+from puzzlebox.data import Trials
+from puzzlebox.data.cells import label_key, listed, natural_key, parse_numbers
+from puzzlebox.data.cleaning.ordering import counts_up
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.inference.fit_result import Fit
-from puzzlebox.results.storage import as_html
+from puzzlebox.inference.fitting import fitted
+from puzzlebox.inference.units import unit_keys
+from puzzlebox.results import Note, Result
 
 _FEWEST_SESSIONS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Drift:
+class Drift(Result):
     """`table` has each parameter's mean `slope` per session, with a 95% interval, and `by_subject` each animal's.
 
     `p_value` is corrected for the number of parameters.
     """
 
+    command = "drift"
+    file_names: ClassVar = {"table": "drift.csv", "by_subject": "slopes.csv"}
+
     table: pd.DataFrame
     by_subject: pd.DataFrame
-    verdict: str
+    finding: str
 
-    def __repr__(self) -> str:
-        return f"{self.table.to_string(index=False)}\n{self.verdict}"
-
-    def _repr_html_(self) -> str:
-        return as_html([self.verdict], self.table)
+    @property
+    def verdict(self) -> str:
+        return self.finding
 
 
-def drift(fit: Fit, *, order: str | None = None) -> Drift:
+def drift(fit: Fit, *, order: str | Sequence[str] | None = None) -> Drift:
     """The trend of each parameter over sessions, with subjects as the unit, from a fit by session.
 
     A subject's trend is the median slope between its pairs of sessions, which a runaway estimate cannot sway. Sessions
-    are counted in their own order, unless the column `order` gives each a position, such as its day.
+    are counted in the order of their numbers or dates. Otherwise `order` lists their labels, or names a column that
+    gives each a position, such as its day.
     """
     from scipy.stats import t, theilslopes
 
-    if fit.options["by"] != "session" or not fit.names:
+    if fit.likelihood.by != "session" or not fit.names:
         raise PuzzleboxError('Drift needs parameters for each session. Fit a model that has some with by="session".')
-    sessions = fit.parameters[fit.names].assign(_position=_positions(fit, order))
-    slopes = {
-        subject: [theilslopes(own[name], own["_position"]).slope for name in fit.names]
-        for subject, own in sessions.dropna().groupby(fit.parameters["subject"], sort=False)
-        if own["_position"].nunique() >= _FEWEST_SESSIONS
-    }
-    if not slopes:
+    positions, notes = _positions(fit, order), []
+    if fit.fitting.method != "mle":
+        fit = fitted(fit.likelihood, fit.data, replace(fit.fitting, method="mle", effect=(), intervals=False))
+        notes.append(
+            Note("Sessions were refitted by maximum likelihood, as shrinkage flattens a trend.", "method", "refit")
+        )
+    known = np.isfinite(fit.estimates.log_likelihood)[:, None] & ~fit.estimates.flat
+    sessions = pd.DataFrame(np.where(known, fit.estimates.values, np.nan), positions, fit.names)
+
+    def trend(values: pd.Series) -> float:
+        values = values.dropna()
+        return theilslopes(values, values.index).slope if values.index.nunique() >= _FEWEST_SESSIONS else np.nan
+
+    subjects = unit_keys(fit.likelihood.record, "session")["subject"].to_numpy()
+    each = sessions.groupby(subjects, sort=False).agg(trend).dropna(how="all").rename_axis("subject")
+    if each.empty:
         raise PuzzleboxError(f"Drift needs a subject with at least {_FEWEST_SESSIONS} fitted sessions.")
-    each = pd.DataFrame.from_dict(slopes, orient="index", columns=fit.names).rename_axis("subject")
-    slope, error, freedom = each.mean(), each.sem(), len(each) - 1
+    slope, error, freedom = each.mean(), each.sem(), each.count() - 1
     margin = t.ppf(0.975, freedom) * error
     p_value = np.minimum(2 * t.sf((slope / error).abs().mask(slope == 0, 0), freedom) * len(fit.names), 1)
     columns = {"slope": slope, "lower": slope - margin, "upper": slope + margin, "p_value": p_value}
-    table = pd.DataFrame(columns | {"n_subjects": len(each)}).rename_axis("parameter").reset_index()
+    table = pd.DataFrame(columns | {"n_subjects": each.count()}).rename_axis("parameter").reset_index()
     changes = [
         f"{row.parameter} {'rises' if row.slope > 0 else 'falls'} by {abs(row.slope):.2g}"
         for row in table[table["p_value"] < 0.05].itertuples()
     ]
-    found = f"{'; '.join(changes)} per {order or 'session'}" if changes else "no parameter shows a clear trend"
-    verdict = f"Across {len(each)} subjects, {found}." if freedom else "One subject gives slopes, but no test of them."
-    return Drift(table, each, verdict)
+    per = order if isinstance(order, str) else "session"
+    found = f"{'; '.join(changes)} per {per}" if changes else "no parameter shows a clear trend"
+    verdict = (
+        f"Across {len(each)} subjects, {found}." if len(each) > 1 else "One subject gives slopes, but no test of them."
+    )
+    options = {**fit.options, "order": order}
+    return Drift(table, each, verdict, data=fit.data, options=options, notes=tuple(notes), models=fit.models)
 
 
-def _positions(fit: Fit, order: str | None) -> pd.Series:
+def _positions(fit: Fit, order: str | Sequence[str] | None) -> Floats:
+    """Where each session stands in time."""
+    table = fit.likelihood.record.table.iloc[fit.likelihood.record.session_starts[:-1]].reset_index(drop=True)
     if order is None:
-        return fit.parameters.groupby("subject", sort=False).cumcount()
-    table = fit.likelihood.record.table
+        _require_stated_order(fit, table)
+        return table.groupby("subject", sort=False).cumcount().to_numpy(float)
+    if not isinstance(order, str):
+        places = {label_key(label): place for place, label in enumerate(order)}
+        for label in (label for label in table["session"].unique() if label_key(label) not in places):
+            raise PuzzleboxError(f"The order does not have the session {label}. It has {listed(order)}.")
+        return np.array([places[label_key(label)] for label in table["session"]], float)
     if order not in table:
         raise unknown_name("column", order, map(str, table.columns))
-    positions = pd.to_numeric(
-        table[order].iloc[fit.likelihood.record.session_starts[:-1]].astype(object), errors="coerce"
-    )
-    if positions.isna().any():
+    if np.isnan(positions := parse_numbers(table[order])[0]).any():
         raise PuzzleboxError(f"The column {order!r} must give a number for every session.")
-    return positions.reset_index(drop=True)
+    return positions
+
+
+def _require_stated_order(fit: Fit, sessions: pd.DataFrame) -> None:
+    """Refuse labels that stand in the order of the alphabet only because nothing gave them another."""
+    if getattr(fit.data.table["session"].dtype, "ordered", False) and isinstance(fit.data, Trials):
+        return
+    each = [list(own) for _, own in sessions["session"].astype(str).groupby(sessions["subject"], sort=False)]
+    if all(own == sorted(own, key=natural_key) for own in each):
+        for own in (own for own in each if not counts_up(own)):
+            met = fit.data.in_input_order(fit.data.table)["session"].astype(str).unique().tolist()
+            raise PuzzleboxError(
+                f"The labels {listed(own)} do not say which session came first. If it is the order of your rows, "
+                f"give order={met}. Or name a column of numbers, as in order='day'."
+            )

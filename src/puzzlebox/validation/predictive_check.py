@@ -1,44 +1,55 @@
-"""`check`: let a fitted model run freely in the user's own design, and list what it fails to reproduce.
+"""`check`, a posterior predictive check: a fitted model runs freely in the user's design, and we list its misses.
 
 This is no one-step-ahead prediction: the model makes every choice itself, and lives with the consequences.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
+from puzzlebox.arrays import Floats
 from puzzlebox.behavior import meaning, statistics
-from puzzlebox.core.record import Floats
+from puzzlebox.core.record import numbers_for
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.optimize.objective import Objective, Posterior
 from puzzlebox.inference.optimize.starts import ROUGH
-from puzzlebox.inference.units import Units
 from puzzlebox.progress import track
-from puzzlebox.results.storage import as_html
-from puzzlebox.simulation.design import Design, design_of
+from puzzlebox.results import Note, Result
+from puzzlebox.simulation import design_of
+from puzzlebox.simulation.design import Design
 from puzzlebox.tasks import TaskLike
 
 LEVEL = 0.05  # the chance that a true model fails on any statistic at all
-_FEWEST_COPIES, _USUAL_COPIES, _MOST_COPIES = 19, 99, 100_000
-_REFITS, _COPIES_PER_REFIT = 4, 6
+_FEWEST_REPLICATES, _USUAL_REPLICATES, _MOST_REPLICATES = 19, 99, 100_000
+_REFITS, _REPLICATES_PER_REFIT = 4, 6
+_QUANTILES = {
+    "q10": (0.1, "the tenth percentile"),
+    "median": (0.5, "the median"),
+    "q90": (0.9, "the ninetieth percentile"),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FitCheck:
+class FitCheck(Result):
     """`table` has a row for each summary of behaviour, averaged over subjects, the worst reproduced first.
 
     If the model is true, all `observed` values lie between `lower` and `upper` at once in at least 95% of experiments,
     and `p_value` is corrected likewise. `distance` is observed minus expected, in standard deviations.
     """
 
+    command = "check"
+    file_names: ClassVar = {"table": "checks.csv"}
+    stated = ("model", "schedule", "copies", "failures")
+
     model: str
     table: pd.DataFrame
     schedule: str  # the world that the model ran in, and how that was tested
-    copies: int
-    example: Trials | Events  # one of the simulated copies
+    copies: int  # how many replicates were simulated
+    example: Trials | Events  # one of them
 
     @property
     def failures(self) -> list[str]:
@@ -59,26 +70,26 @@ class FitCheck:
             f"Running freely, {self.model} produces all {size} summaries of behaviour, which does not prove it right."
         )
 
-    def __repr__(self) -> str:
-        return "\n".join([self.verdict, *self.failures, self.schedule])
-
-    def _repr_html_(self) -> str:
-        return as_html([self.verdict, self.schedule], self.table)
+    def sentences(self) -> list[str]:
+        return [self.verdict, *self.failures, *self.notes]
 
 
-def check(fit: Fit, *, task: TaskLike | None = None, copies: int = _USUAL_COPIES, seed: int = 0) -> FitCheck:
-    """Simulate `copies` of the experiment at each unit's estimates, and compare their summaries with the real ones.
+def check(fit: Fit, *, task: TaskLike | None = None, copies: int = _USUAL_REPLICATES, seed: int = 0) -> FitCheck:
+    """Simulate `copies` replicates of the experiment at each unit's estimates, and compare them with the data.
 
     The world is the named `task`, or else the schedule that the table's columns or rewards reveal. Raises
     `UnknownScheduleError` where there is neither.
     """
-    if not _FEWEST_COPIES <= copies <= _MOST_COPIES or seed < 0:
-        raise PuzzleboxError(f"copies must lie between {_FEWEST_COPIES} and {_MOST_COPIES:,}, and seed be at least 0.")
-    design, observed = design_of(fit.data, task), _summaries(fit.data).dropna()
-    experiment, values = _Experiment(fit, design, seed), _usable_values(fit)
+    if not _FEWEST_REPLICATES <= copies <= _MOST_REPLICATES or seed < 0:
+        raise PuzzleboxError(
+            f"copies must lie between {_FEWEST_REPLICATES} and {_MOST_REPLICATES:,}, and seed be at least 0."
+        )
+    fit.likelihood.require_unchanged()
+    experiment, values = _Experiment(fit, design_of(fit.data, task), seed), _usable_values(fit)
+    observed = experiment.summaries(fit.data).dropna()
     simulated = np.empty((copies, len(observed)))
     for number in track(f"Running {fit.model} freely", range(copies)):
-        simulated[number] = _summaries(experiment.copy(values, 0, number)).reindex(observed.index)
+        simulated[number] = experiment.summaries(experiment.replicate(values, 0, number)).reindex(observed.index)
     defined = np.isfinite(simulated).mean(axis=0) >= 0.9
     if not defined.any():
         raise PuzzleboxError("These data are too short to give any summary of behaviour.")
@@ -86,13 +97,18 @@ def check(fit: Fit, *, task: TaskLike | None = None, copies: int = _USUAL_COPIES
     bias = experiment.fitting_bias(values, observed.index) if fit.names else None
     table = _compared(observed.to_numpy(), simulated, bias)
     table.insert(0, "statistic", observed.index)
-    table.insert(1, "meaning", list(map(meaning, observed.index)))
-    table = table.sort_values("distance", key=np.abs, ascending=False, kind="stable", ignore_index=True)
-    return FitCheck(fit.model, table, design.schedule, copies, experiment.copy(values, 0, 0))
-
-
-def _summaries(data: Trials | Events) -> pd.Series:
-    return statistics(data).mean()
+    table.insert(1, "meaning", list(map(experiment.meaning, observed.index)))
+    return FitCheck(
+        fit.model,
+        table.sort_values("distance", key=np.abs, ascending=False, kind="stable", ignore_index=True),
+        experiment.design.schedule,
+        copies,
+        experiment.replicate(values, 0, 0),
+        data=fit.data,
+        options={**fit.options, "task": task, "copies": copies, "seed": seed},
+        notes=(Note(experiment.design.schedule, "assumed", "schedule"),),
+        models=fit.models,
+    )
 
 
 def _usable_values(fit: Fit) -> Floats:
@@ -109,51 +125,66 @@ class _Experiment:
     design: Design
     seed: int
 
-    def copy(self, values: Floats, *numbers: int) -> Trials | Events:
-        return self.design.simulate(self.fit.likelihood.model, values, self.fit.options["by"], [self.seed, *numbers])
+    def replicate(self, values: Floats, *numbers: int) -> Trials | Events:
+        return self.design.simulate(self.fit.likelihood.model, values, self.fit.likelihood.by, [self.seed, *numbers])
+
+    @property
+    def _further(self) -> list[str]:
+        return [name for name in self.fit.likelihood.model.responses if name not in ("choice", "stay")]
+
+    def summaries(self, data: Trials | Events) -> pd.Series:
+        """Those of behaviour, and the quantiles of each response beside the choice, averaged over subjects."""
+        table = statistics(data)
+        for response in self._further:
+            assert isinstance(data, Trials)
+            values = pd.Series(np.where(data.scored, numbers_for(data.table, response, data.teaches), np.nan))
+            each = values.groupby(np.repeat(np.arange(len(table)), np.diff(data.subject_starts)))
+            table = table.assign(**{f"{response}_{n}": each.quantile(q).to_numpy() for n, (q, _) in _QUANTILES.items()})
+        return table.mean()
+
+    def meaning(self, name: str) -> str:
+        further = {f"{r}_{n}": f"{words} of {r}" for r in self._further for n, (_, words) in _QUANTILES.items()}
+        return further.get(name) or meaning(name)
 
     def fitting_bias(self, values: Floats, names: pd.Index) -> Floats:
         """By how much a true model's simulations miss the data that it was fitted to, on average.
 
         Each unit's estimates are a little biased, by overfitting or by shrinkage. Over many units that adds up while
-        the noise averages out, and it would reject the truth. So we fit some copies and check them in turn.
+        the noise averages out, and it would reject the truth. So we fit some replicates and check them in turn.
         """
         misses = []
-        for number in track("Fitting simulated copies", range(1, _REFITS + 1)):
-            refitted = self._refitted(data := self.copy(values, number, 0), values)
-            again = pd.DataFrame([_summaries(self.copy(refitted, number, 1 + k)) for k in range(_COPIES_PER_REFIT)])
-            misses.append((again.mean() - _summaries(data)).reindex(names))
+        for number in track("Fitting replicates", range(1, _REFITS + 1)):
+            refitted = self._refitted(data := self.replicate(values, number, 0), values)
+            again = [self.summaries(self.replicate(refitted, number, 1 + k)) for k in range(_REPLICATES_PER_REFIT)]
+            misses.append((pd.DataFrame(again).mean() - self.summaries(data)).reindex(names))
         return pd.DataFrame(misses).mean().fillna(0).to_numpy()
 
     def _refitted(self, data: Trials | Events, values: Floats) -> Floats:
-        """The same estimator, but climbing only from the true values."""
-        fit, space = self.fit, self.fit.likelihood.space
-        record, free = fit.likelihood.model.encode(data), values[:, list(space.free_positions)]
-        likelihood = fit.likelihood.but(record=record, units=Units.of(record, fit.options["by"]))
+        """The same estimator, but starting only from the true values."""
+        fit, space, likelihood = self.fit, self.fit.likelihood.space, self.fit.likelihood.on(data)
         if len(likelihood.units) != len(values):  # a unit made no choice at all
             return values
-        objective = Posterior(likelihood) if fit.options["method"] == "map" else Objective(likelihood)
+        free = values[:, list(space.free_positions)]
+        objective = Posterior(likelihood) if fit.fitting.method == "map" else Objective(likelihood)
         if fit.group is not None:
-            spreads = fit.group[fit.group["term"].isin(["sd", "sd between sessions"])]
+            spreads = fit.group[fit.group["term"].isin(["sd", "sd between sessions"])].fillna({"estimate": 1.0})
             spread = np.sqrt((spreads["estimate"] ** 2).groupby(spreads["parameter"]).sum()[space.names].to_numpy())
             objective = Posterior(likelihood, space.to_link(free).mean(axis=0), spread)
-        optimum = objective.maximise(objective.to_point(free), np.arange(len(free)), 100 * ROUGH)
-        return space.complete(
-            np.where(np.isfinite(optimum.log_density)[:, None], objective.to_values(optimum.point), free)
-        )
+        point, log_density, _ = objective.maximise(objective.to_point(free), np.arange(len(free)), 100 * ROUGH)
+        return space.complete(np.where(np.isfinite(log_density)[:, None], objective.to_values(point), free))
 
 
 def _compared(observed: Floats, simulated: Floats, bias: Floats | None = None) -> pd.DataFrame:
-    """Judge each distance against each copy's largest, which respects the statistics' correlations and skew.
+    """Judge each distance against each replicate's largest, which respects the statistics' correlations and skew.
 
-    A bias shifts the expectation. It was measured on a few copies, and at estimates in place of the truth, so it also
-    widens the scatter: by its own noise, and by its size.
+    A bias shifts the expectation. It was measured on a few replicates, and at estimates in place of the truth, so it
+    also widens the scatter: by its own noise, and by its size.
     """
     count, mean = len(simulated), np.nanmean(simulated, axis=0)
     departures = np.nan_to_num(simulated - mean)
     least = (1e-9 * np.maximum(np.abs(mean), np.abs(observed))) ** 2 + 1e-100  # so that rounding is no departure
     squares = (departures**2).sum(axis=0)
-    # Each copy is measured against the others, as the real data are against all.
+    # Each replicate is measured against the others, as the real data are against all.
     among_others = np.maximum(squares - departures**2 * count / (count - 1), 0) / (count - 2)
     largest = np.sort(np.abs(departures * count / (count - 1) / np.sqrt(among_others + least)).max(axis=1))
     centre, variance = mean, squares / (count - 1) + least

@@ -1,63 +1,60 @@
 """`recover`: can this design identify these parameters and models, and detect this effect?"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, Unpack
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
 from puzzlebox import models
+from puzzlebox.arrays import Floats
+from puzzlebox.comparison.comparing import require_same_responses
 from puzzlebox.core import Agent
-from puzzlebox.core.record import Floats
-from puzzlebox.core.space import Space
-from puzzlebox.data import Events, ReadOptions, Source, Trials, read
-from puzzlebox.errors import PuzzleboxError, unknown_name
+from puzzlebox.core.space import Space, parse_prior
+from puzzlebox.data import Events, Source, Trials
+from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
-from puzzlebox.inference.fitting import fit
+from puzzlebox.inference.fitting import estimated, fitted
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.optimize.estimation import Estimates, likelihood_modes, maximum_likelihood, maximum_posterior
-from puzzlebox.inference.units import By
+from puzzlebox.inference.optimize.estimation import Estimates, modes
+from puzzlebox.inference.options import Fitting, OptionsButEffect
 from puzzlebox.models import ModelLike
-from puzzlebox.parallel.pieces import Arrays, Client, spread, spreading
-from puzzlebox.results.storage import as_html, run_record, save_folder
-from puzzlebox.simulation.design import design_of
+from puzzlebox.parallel.checkpoints import Arrays
+from puzzlebox.parallel.pieces import spread, spreading
+from puzzlebox.results import Note, Result
+from puzzlebox.results.provenance import Json
+from puzzlebox.simulation import design_of
 from puzzlebox.tasks import TaskLike
-from puzzlebox.validation.planned_study import PlannedStudy, detection_rates
+from puzzlebox.validation.planned_study import PlannedStudy
+from puzzlebox.validation.power import detection_rates
 
-# Given a seed, a simulated study: its data, and the free values behind each unit.
-Generator = Callable[[tuple[int, ...]], tuple[Trials | Events, Floats]]
+
+class _Source(NamedTuple):
+    """A model that makes data. Given a seed, `draw` gives a study and the free values behind each unit."""
+
+    model: type[Agent]
+    space: Space
+    draw: Callable[[tuple[int, ...]], tuple[Trials | Events, Floats]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recovery:
+class Recovery(Result):
     """`table` has a row for each model's parameter. `confusion` has one for each model that made the data."""
+
+    command = "recover"
+    file_names: ClassVar = {
+        "table": "recovery.csv",
+        "confusion": "confusion.csv",
+        "estimates": "recovered.csv",
+        "power": "power.csv",
+    }
+    shown = ("table", "confusion", "power")
 
     table: pd.DataFrame
     confusion: pd.DataFrame
     estimates: pd.DataFrame  # every simulated unit's true and recovered values
     power: pd.DataFrame | None
-    notes: tuple[str, ...]
-    run: dict[str, Any]
-
-    def files(self) -> dict[str, pd.DataFrame]:
-        """What is saved, by file name."""
-        files = {"recovery.csv": self.table, "confusion.csv": self.confusion, "recovered.csv": self.estimates}
-        return files if self.power is None else files | {"power.csv": self.power}
-
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Write the tables and `run.json`."""
-        save_folder(folder, self.files(), self.run, overwrite)
-
-    def __repr__(self) -> str:
-        tables = (
-            table.to_string(index=False) for table in (self.table, self.confusion, self.power) if table is not None
-        )
-        return "\n\n".join([*tables, "\n".join(self.notes)])
-
-    def _repr_html_(self) -> str:
-        return as_html(self.notes, self.table, self.confusion, self.power)
 
 
 def recover(
@@ -69,14 +66,10 @@ def recover(
     subjects: int = 30,
     trials: int = 200,
     repeats: int = 4,
-    method: Literal["mle", "map"] = "mle",
-    effect: Mapping[str, float] | None = None,
+    effect: Mapping[str, float] | str | Sequence[str] | None = None,
     within: bool = False,
     studies: int = 200,
-    seed: int = 0,
-    client: Client = None,
-    checkpoint: str | None = None,
-    **read_options: Unpack[ReadOptions],
+    **options: Unpack[OptionsButEffect],
 ) -> Recovery:
     """Simulate each model, fit every model to the result, and see what comes back.
 
@@ -88,112 +81,138 @@ def recover(
         subjects: Without data, the number in one study.
         trials: Without data, the number for each subject.
         repeats: How many studies of each model to simulate.
-        method: How each simulated subject is fitted.
-        effect: For the power of a study of the first model, differences on the link scale: `{"learning_rate": 0.5}`.
+        effect: Without data, differences on the link scale, `{"learning_rate": 0.5}`, for the power of a study of the
+            first model. With data, formulas as in `fit`.
         within: Whether every subject is in both conditions, with `trials` in each, and not in one of two groups.
         studies: How many studies to simulate for the power.
-        seed: For all that is random.
-        client: A Dask client, or its scheduler's address.
-        checkpoint: A folder that keeps finished pieces, from which an interrupted run resumes.
+        options: Those of `fit`, for each simulated study. One that names a parameter applies to models that have it.
     """
-    given = list(model) if isinstance(model, list | tuple) else [model]
+    given = list(model) if isinstance(model, Sequence) and not isinstance(model, str) else [model]
     fits = [each for each in given if isinstance(each, Fit)]
-    observed = read(data, **read_options) if data is not None else fits[0].data if fits else None
-    if method not in ("mle", "map"):
-        raise unknown_name("method of recovery", method, ("mle", "map"))
-    if not given or min(repeats, studies) < 1 or seed < 0:
-        raise PuzzleboxError("Recovery needs at least one model, one repeat and one study, and no negative seed.")
-    by: By = fits[0].options["by"] if fits else "subject"
-    power = None
-    with spreading(client, checkpoint):
+    sizes, formulas = (effect, None) if isinstance(effect, Mapping) else ({}, effect)
+    fitting = Fitting.of({"by": fits[0].likelihood.by if fits else None, **options, "effect": formulas})
+    fitting, power = replace(fitting, intervals=True), None
+    observed = fitting.read(data) if data is not None else fits[0].data if fits else None
+    if not given or min(repeats, studies) < 1:
+        raise PuzzleboxError("Recovery needs at least one model, one repeat and one study.")
+    with spreading(fitting.client, fitting.checkpoint):
         if observed is not None:
-            if set or effect:
-                raise PuzzleboxError("--set and --effect describe a planned study. Give --task, and no file.")
-            sources, note = _own_design(given, observed, task, by)
-        elif task is not None:
-            planned = PlannedStudy.for_each(given, task, set or {}, subjects, trials, seed)
-            sources, note = {study.model: (study.space, study.draw) for study in planned}, planned[0].description
-            power = detection_rates(planned[0], effect, within, studies, seed) if effect else None
+            if set or sizes:
+                raise PuzzleboxError(
+                    "--set and the size of an --effect describe a planned study. Give --task, and no file."
+                )
+            sources, fitting, design = _own_design(given, observed, task, fitting)
+        elif task is None or formulas or fitting.reading or fitting.by == "all":
+            raise PuzzleboxError(
+                "Recovery needs a design: give your data, or name a task with --task. Formulas, options for reading "
+                "and --by all need data."
+            )
         else:
-            raise PuzzleboxError("Recovery needs a design: give your data, or name a task with --task.")
-        estimates, confusion = _study(sources, by, repeats, method, seed)
+            planned = PlannedStudy.for_each(models.several(given), task, set or {}, (subjects, trials), fitting)  # type: ignore[arg-type]
+            sources, design = (
+                [_Source(each.simulator.model, each.space, each.draw) for each in planned],
+                planned[0].description,
+            )
+            power = detection_rates(planned[0], sizes, within, studies, fitting.seed) if sizes else None
+        estimates, confusion, identities = _study(sources, fitting, repeats)
+    asked = {"model": list(identities), "task": task, "set": set, "repeats": repeats, **fitting.recorded}
+    asked |= {"effect": effect, "within": within, "studies": studies}
+    asked |= {"subjects": subjects, "trials": trials} if observed is None else {}
     notes = (
-        note,
-        f"Each model was simulated {repeats} times, and each {by} fitted by {method}.",
-        f"The confusion matrix gives the share of {by}s for which each model had the lowest BIC.",
+        Note(design, "assumed", "design"),
+        Note(f"Each model was simulated {repeats} times, and each {fitting.by} fitted by {fitting.method}."),
+        Note(f"The confusion matrix gives the share of {fitting.by}s for which each model had the lowest BIC."),
     )
-    options: dict[str, Any] = {
-        "model": [each.name for each in sources],
-        "task": task,
-        "set": set,
-        "repeats": repeats,
-        "seed": seed,
-    }
-    options |= {"method": method, "effect": effect, "within": within, "studies": studies}
-    options |= read_options if observed is not None else {"subjects": subjects, "trials": trials}
-    run = run_record("recover", observed, options, notes)
-    return Recovery(_summary(estimates), confusion, estimates, power, notes, run)
+    table = _summary(estimates)
+    return Recovery(table, confusion, estimates, power, data=observed, options=asked, notes=notes, models=identities)
 
 
 def _own_design(
-    given: Sequence[Any], data: Trials | Events, task: TaskLike | None, by: By
-) -> tuple[dict[type[Agent], tuple[Space, Generator]], str]:
-    design = design_of(data, task)
+    given: Sequence[ModelLike | Fit], data: Trials | Events, task: TaskLike | None, fitting: Fitting
+) -> tuple[list[_Source], Fitting, str]:
+    design, unfitted = design_of(data, task), [each for each in given if not isinstance(each, Fit)]
+    if not unfitted and (fitting.fix or fitting.free or fitting.bounds or fitting.prior):
+        raise PuzzleboxError("A fit keeps its own fixed values, ranges and priors. To change them, give its model.")
+    likelihoods = iter(fitting.likelihoods(unfitted, data) if unfitted else ())
+    shrinking = replace(fitting, method="map" if any(map(_is_named, fitting.prior.values())) else "em", effect=())
+    shrinking = fitting if fitting.of_group else shrinking
+    fits = [each if isinstance(each, Fit) else fitted(next(likelihoods), data, shrinking) for each in given]
+    by = fits[0].likelihood.by
 
-    def source(each: Any) -> tuple[Space, Generator]:
-        if not isinstance(each, Fit):
-            each = fit(each, data, by=by, method="em" if Likelihood.of(each, data, by).space.free else "mle")
-        space, values = each.likelihood.space, each.values
-        if each.options["by"] != by or not np.isfinite(values).all():
-            raise PuzzleboxError(f"The fit of {each.model} needs an estimate for every {by}.")
+    def source(fit: Fit) -> _Source:
+        fit.likelihood.require_unchanged()
+        model, space, values = fit.likelihood.model, fit.likelihood.space, fit.values
+        if fit.likelihood.by != by or not np.isfinite(values).all():
+            raise PuzzleboxError(f"The fit of {fit.model} needs an estimate for every {by}.")
         truth = values[:, list(space.free_positions)]
-        return space, lambda seed: (design.simulate(each.likelihood.model, values, by, seed), truth)
+        return _Source(model, space, lambda seed: (design.simulate(model, values, by, seed), truth))
 
-    agents = [each.likelihood.model if isinstance(each, Fit) else models.model(each) for each in given]
-    return dict(zip(agents, map(source, given), strict=True)), f"Your design, at the fitted values. {design.schedule}"
+    return list(map(source, fits)), replace(fitting, by=by), f"Your design, at the fitted values. {design.schedule}"
 
 
-def _refit(piece: tuple[Likelihood, str]) -> Arrays:
+def _is_named(prior: str) -> bool:
+    """Whether it is a density in own units, which a group cannot have."""
+    return parse_prior(prior)[0] != "link-normal"
+
+
+def _refit(piece: tuple[Likelihood, Fitting | None]) -> Arrays:
     """Each unit's BIC and then, for the model that made the data, its estimates."""
-    likelihood, method = piece
-    estimates: Any = {"mle": maximum_likelihood, "map": maximum_posterior}[method](likelihood) if method else ()
-    maxima = (estimates if method == "mle" else likelihood_modes(likelihood)).log_likelihood
-    return len(likelihood.space.free) * np.log(np.maximum(likelihood.n_choices, 1)) - 2 * maxima, *estimates
+    likelihood, fitting = piece
+    if fitting is None:
+        return (likelihood.bic(modes(likelihood, with_prior=False).log_likelihood),)
+    estimates, _ = estimated(likelihood, fitting)
+    return likelihood.bic(
+        (estimates if fitting.method == "mle" else modes(likelihood, with_prior=False)).log_likelihood
+    ), *estimates
+
+
+def _content(piece: tuple[Likelihood, Fitting | None]) -> object:
+    likelihood, fitting = piece
+    covariates = (
+        pd.util.hash_pandas_object(likelihood.record.table).to_numpy() if fitting and fitting.of_group else None
+    )
+    return likelihood.content(), fitting and fitting.recorded, covariates
 
 
 def _study(
-    sources: dict[type[Agent], tuple[Space, Generator]], by: By, repeats: int, method: str, seed: int
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    pieces, truths = [], []
-    for number, (maker, (_, generate)) in enumerate(sources.items()):
+    sources: list[_Source], fitting: Fitting, repeats: int
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Json]]:
+    names, refitting = (
+        [source.model.name for source in sources],
+        replace(fitting, client=None, checkpoint=None, reading={}),
+    )
+    if len({*names}) < len(names):
+        raise PuzzleboxError("Give each model under its own name.")
+    pieces: list[tuple[Likelihood, Fitting | None]] = []
+    truths, likelihoods = [], list[Likelihood]()
+    for number, maker in enumerate(sources):
         for repeat in range(repeats):
-            data, truth = generate((seed, number, repeat))
-            truths.append((maker, truth))
-            for model, (space, _) in sources.items():
-                likelihood = Likelihood.of(model, data, by).but(space=space).trimmed()
-                pieces.append((likelihood, method if model is maker else ""))
-    results = iter(spread("Recovering", _refit, pieces, lambda piece: (piece[0].content(), piece[1])))
-
-    names, tables, wins = [model.name for model in sources], [], []
-    for maker, truth in truths:
-        fitted = {model: next(results) for model in sources}
-        bic = np.nan_to_num(np.column_stack([result[0] for result in fitted.values()]), nan=np.inf)
+            data, truth = maker.draw((fitting.seed, number, repeat))
+            truths.append((number, truth))
+            likelihoods = likelihoods or [Likelihood.of(s.model, data, fitting.by).but(space=s.space) for s in sources]
+            require_same_responses(likelihoods)
+            for source, likelihood in zip(sources, (each.on(data) for each in likelihoods), strict=True):
+                whole = source is maker and fitting.of_group  # a group needs its subjects and their covariates
+                pieces.append((likelihood if whole else likelihood.trimmed(), refitting if source is maker else None))
+    results, tables, wins = iter(spread("Recovering", _refit, pieces, _content)), [], []
+    for number, truth in truths:
+        found = [next(results) for _ in sources]
+        bic = np.nan_to_num(np.column_stack([result[0] for result in found]), nan=np.inf)
         lowest = bic <= bic.min(axis=1, keepdims=True) + 1e-6  # models that tie share the unit
-        wins.append(
-            pd.DataFrame(lowest / lowest.sum(axis=1, keepdims=True), columns=names).assign(simulated=maker.name)
-        )
-        estimates, entries = Estimates(*fitted[maker][1:]), sources[maker][0].names
-        numbers: dict[str, Any] = {
-            "true": truth,
-            "estimate": estimates.values,
-            "lower": estimates.lower,
-            "upper": estimates.upper,
-        }
-        numbers["doubtful"] = estimates.at_bound | estimates.unidentified
-        keys = {"model": maker.name, "parameter": np.tile(np.array(entries, str), len(truth))}
-        tables.append(pd.DataFrame(keys | {name: array.ravel() for name, array in numbers.items()}))
+        shares = pd.DataFrame(lowest / lowest.sum(axis=1, keepdims=True), columns=names)
+        wins.append(shares.assign(simulated=names[number]))
+        tables.append(_recovered(sources[number], truth, Estimates(*found[number][1:])))
     confusion = pd.concat(wins).groupby("simulated", sort=False).mean().reset_index()
-    return pd.concat(tables, ignore_index=True), confusion
+    identities = {name: identity for each in likelihoods for name, identity in each.identity.items()}
+    return pd.concat(tables, ignore_index=True), confusion, identities
+
+
+def _recovered(source: _Source, truth: Floats, estimates: Estimates) -> pd.DataFrame:
+    values = np.where(estimates.flat | ~np.isfinite(estimates.log_likelihood)[:, None], np.nan, estimates.values)
+    numbers = {"true": truth, "estimate": values, "lower": estimates.lower, "upper": estimates.upper}
+    columns = {name: array.ravel() for name, array in numbers.items()}
+    keys = {"model": source.model.name, "parameter": np.tile(np.array(source.space.names, str), len(truth))}
+    return pd.DataFrame(keys | columns | {"doubtful": (estimates.at_bound | estimates.unidentified).ravel()})
 
 
 def _summary(estimates: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Check a fit in continuous time by time rescaling."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -8,23 +9,24 @@ import pandas as pd
 from puzzlebox.data.events import NOWHERE, Events
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
+from puzzlebox.results import Result
 
 FEWEST_STAYS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rescaling:
+class Rescaling(Result):
     """`table` has a row for each subject, and `stays` one for each departure.
 
     Under the true model, `rescaled` in `stays` is exponential with mean 1, and independent from stay to stay. Plot it
     against `expected`, the exponential's quantile of the same rank.
     """
 
+    command = "time_rescaling"
+    file_names: ClassVar = {"table": "rescaling.csv", "stays": "rescaled_stays.csv"}
+
     table: pd.DataFrame
     stays: pd.DataFrame
-
-    def __repr__(self) -> str:
-        return self.table.to_string(index=False)
 
 
 def time_rescaling(fit: Fit) -> Rescaling:
@@ -46,7 +48,13 @@ def time_rescaling(fit: Fit) -> Rescaling:
     table = pd.DataFrame({"subject": segments["subject"].unique()})
     own = {subject: rescaled.dropna() for subject, rescaled in by_subject}
     tests = [_tests(own.get(subject, pd.Series(dtype=float))) for subject in table["subject"]]
-    return Rescaling(table.join(pd.DataFrame(tests)), stays.reset_index(drop=True))
+    return Rescaling(
+        table.join(pd.DataFrame(tests)),
+        stays.reset_index(drop=True),
+        data=fit.data,
+        options=fit.options,
+        models=fit.models,
+    )
 
 
 def _tests(rescaled: pd.Series) -> dict[str, float]:

@@ -13,6 +13,7 @@ from puzzlebox.analysis.sections.methods import methods
 from puzzlebox.analysis.sections.parameters import parameter_section
 from puzzlebox.analysis.sections.recoverability import recovery_section
 from puzzlebox.report.page import Block, Points, Section, Text, counted, render
+from puzzlebox.results import Note
 
 
 def report(findings: Findings) -> str:
@@ -53,7 +54,11 @@ def _answer(findings: Findings) -> Iterator[Block]:
 def _reading(findings: Findings) -> Iterator[Block]:
     whose = {"subject": "Each subject has one", "session": "Each session has its own", "all": "All subjects share one"}
     lines = [line for line in findings.data.summary().splitlines() if line != example.LABEL]
-    assumed = [note for note in findings.fit.notes if note.startswith(("Fixed", "Since"))]
-    if len(findings.parameters) > 1 or findings.options["by"] == "all":
-        lines.append(f"{whose[findings.options['by']]} set of parameters.")
-    yield Points([*lines, *(note.replace("Fixed:", f"Fixed in {findings.model}:") for note in assumed)])
+    assumed = [note for note in findings.fit.notes if note.kind == "assumed" and note.topic != "fixed"]
+    if fixed := findings.fit.fixed:
+        assumed.insert(
+            0, Note(f"Fixed in {findings.model}: {', '.join(f'{n} = {value:g}' for n, value in fixed.items())}.")
+        )
+    if len(findings.parameters) > 1 or findings.fit.likelihood.by == "all":
+        lines.append(f"{whose[findings.fit.likelihood.by]} set of parameters.")
+    yield Points([*lines, *assumed])

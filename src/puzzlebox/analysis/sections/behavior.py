@@ -47,7 +47,7 @@ def behavior_section(findings: Findings) -> Iterator[Block]:
     overall = description.overall
     if len(headline := overall[overall["quantity"].isin(_HEADLINE_QUANTITIES)]):
         yield _summaries(headline)
-    notes = [note for note in description.notes if not note.startswith("No ")]
+    notes = [note for note in description.notes if note.kind != "absent"]
     yield Folded(f"All {len(overall)} summaries, which need no model", [_summaries(overall), Points(notes)])
 
 

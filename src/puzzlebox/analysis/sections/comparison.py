@@ -36,12 +36,12 @@ def comparison_section(findings: Findings) -> Iterator[Block]:
         "AIC": table["aic"].map(number),
         "BIC": table["bic"].map(number),
     }
-    notes = list(findings.comparison.notes)
+    notes: list[str] = list(findings.comparison.notes)
     if len(findings.comparison.by_subject) > 1:
         cells["Protected exceedance"] = table["protected_exceedance"].map(share)
         notes.append("Protected exceedance is the probability that a model is the most common one among subjects.")
     else:
-        notes = [note for note in notes if "exceedance" not in note]
+        notes = [note for note in findings.comparison.notes if note.topic != "selection"]
     if ranking.outweighed:
         notes.append("Beaten on evidence: tied on held-out data, but decisively worse in a group fit to all the data.")
     if "share_of_predictable" in table:
@@ -50,7 +50,7 @@ def comparison_section(findings: Findings) -> Iterator[Block]:
     marks = ["chosen" * (name == findings.model) for name in table["model"]]
     yield Table(pd.DataFrame(cells), " ".join(notes), marks, ["Standing"])
     yield Points([f"The model {name} was left out. {why}" for name, why in findings.left_out.items()])
-    if glosses := [f"{name}: {gloss(name)}." for name in table["model"] if gloss(name)]:
+    if glosses := [f"{name}: {meant}." for name in table["model"] if (meant := gloss(ranking.models[name]))]:
         yield Folded("What each model assumes", [Points(glosses)])
     if len(parts := ranking.parts):
         yield Text("What each part adds", "heading")

@@ -13,8 +13,8 @@ from puzzlebox.core import Agent
 from puzzlebox.core.parameter import from_link
 from puzzlebox.core.space import Entry
 from puzzlebox.inference.optimize.intervals import Z_95
-from puzzlebox.models.catalogue import catalogue
 from puzzlebox.report.page import Block, Points, Table, Text, counted, joined, number, span
+from puzzlebox.results import notes_on
 
 _REFERENCES = {
     "selection": "Rigoux, Stephan, Friston & Daunizeau (2014). Bayesian model selection for group studies, revisited. "
@@ -35,8 +35,8 @@ def methods(findings: Findings) -> Iterator[Block]:
     fit, steps = findings.fit, _steps(findings)
     yield Text(" ".join(steps.values()))
     yield Text(f"The model: {fit.model}", "heading")
-    for member in _members(fit.likelihood.model):
-        yield from _documented(member)
+    for member in fit.likelihood.model.specification.members:
+        yield from _documented(member.definition)
     if "discount" in fit.likelihood.model.declared() and not fit.likelihood.record.layout.multistep:
         yield Text("Each trial here is a single step, so any term for the next state is 0.", "aside")
     if entries := [entry for entry in fit.likelihood.space.entries if entry.applies]:
@@ -47,7 +47,7 @@ def methods(findings: Findings) -> Iterator[Block]:
     yield Text("References for the procedures", "heading")
     yield Points(sorted(_REFERENCES[name] for name in steps if name in _REFERENCES))
     yield Text("To repeat this run", "heading")
-    yield Text(findings.command, "code")
+    yield Text(findings.invocation, "code")
     versions = joined([f"{package} {version}" for package, version in fit.run["versions"].items()])
     yield Text(f"Versions: {versions}. The data's fingerprint begins {fit.run['input']['hash'][:16]}.", "aside")
 
@@ -59,7 +59,8 @@ def _steps(findings: Findings) -> dict[str, str]:
     steps = {
         "comparison": f"We compared {counted(len(comparison.table), 'model')} with puzzlebox {__version__}, by the "
         f"log-likelihood of held-out data under maximum a posteriori fits to {fitted}. "
-        f"{' '.join(comparison.notes[:2])} We report the model with the fewest parameters among those that no other "
+        f"{' '.join(notes_on(comparison.notes, 'held out', 'errors'))} "
+        "We report the model with the fewest parameters among those that no other "
         f"beat by more than {LEAST_LEAD:g} (paired t test, two-sided, 5%, uncorrected) and that trailed no simpler, "
         "beaten model. A tie with the top-scoring model went to the latter if the integrated log evidence favoured it "
         f"by more than {DECISIVE:g}.",
@@ -69,10 +70,11 @@ def _steps(findings: Findings) -> dict[str, str]:
     estimates = {
         "em": "were estimated by empirical Bayes, with a normal population on each parameter's link scale and Laplace "
         "approximations (after Huys et al. 2011).",
-        "bayes": f"were sampled from a hierarchical posterior. {''.join(fit.notes[-1:])}",
+        "bayes": f"were sampled from a hierarchical posterior. {''.join(notes_on(fit.notes, 'convergence'))}",
         "map": "are maximum a posteriori estimates.",
+        "mle": "are maximum likelihood estimates, with profile likelihood intervals.",
     }
-    if (method := fit.options["method"]) in estimates and fit.names:
+    if (method := fit.fitting.method) in estimates and fit.names:
         steps[method] = f"The parameters of {fit.model} {estimates[method]}"
     if (check := findings.check) is not None:
         steps["check"] = (
@@ -90,14 +92,6 @@ def _steps(findings: Findings) -> dict[str, str]:
             + (", in part of the design." if "recovery" in findings.remarks else ".")
         )
     return steps
-
-
-def _members(model: type[Agent]) -> list[type[Agent]]:
-    """The learner and then its parts, as the name gives them."""
-    known = catalogue("learner") | catalogue("part")
-    names = [name.partition("(")[0] for name in re.split(r"\+(?![^(]*\))", model.name)]
-    owners = {owner.name: owner for owner in model.__mro__ if issubclass(owner, Agent) and hasattr(owner, "name")}
-    return [known.get(name) or owners.get(name, model) for name in names]
 
 
 def _documented(member: type[Agent]) -> Iterator[Text]:

@@ -24,6 +24,7 @@ from puzzlebox.report.page import (
     share,
     span,
 )
+from puzzlebox.results import notes_on
 
 
 def parameter_section(findings: Findings) -> Iterator[Block]:
@@ -41,18 +42,26 @@ def parameter_section(findings: Findings) -> Iterator[Block]:
     doubtful = table["status"] != "ok"
     if len(table) == 1:
         row = table.iloc[0]
-        yield Text(f"These are the estimates of {fit.model}, drawn mildly towards the priors under Methods.")
+        shrunk = ", drawn mildly towards the priors under Methods" * (fit.fitting.method != "mle")
+        yield Text(f"These are the estimates of {fit.model}{shrunk}.")
         rows = [(n, meanings[n], number(row[n]), span(row[f"{n}_lower"], row[f"{n}_upper"])) for n in fit.names]
         yield Table(pd.DataFrame(rows, columns=["Parameter", "Meaning", "Estimate", "95% interval"]), words=["Meaning"])
         yield Points([f"Distrust them: {row['status']}."] * bool(doubtful.any()))
         return
-    yield Text(
-        f"These are the estimates of {fit.model}. Each {unit}'s are shrunk towards the group's, the more so the less "
-        "its own data say. To compare groups or conditions, do not test these numbers: use fit with --effect."
-    )
-    if fit.group is not None:
+    if fit.group is None:
+        yield Text(f"These are the estimates of {fit.model}, for each {unit} alone.")
+    else:
+        yield Text(
+            f"These are the estimates of {fit.model}. Each {unit}'s are shrunk towards the group's, the more so the "
+            "less its own data say. To compare groups or conditions, do not test these numbers: use --effect."
+        )
         yield _group(findings, fit.group, meanings)
-    yield Points([note for note in fit.notes if not note.startswith(("Fixed", "Since")) and "`status`" not in note])
+        if fit.fitting.effect:
+            yield _effects(fit.group)
+    yield Points(
+        [note for note in fit.notes if note.kind != "assumed" and note.topic != "status"]
+        + notes_on(findings.notes, "effects")
+    )
     yield Pictures(
         [
             Picture.drawn(
@@ -65,7 +74,9 @@ def parameter_section(findings: Findings) -> Iterator[Block]:
     )
     marked = f" Orange crosses mark the {doubtful.sum():,} of {len(table):,} to distrust, and the table says why."
     yield Text(
-        f"Lines are 95% intervals, and the grey band is that of the group's mean.{marked * bool(doubtful.any())}"
+        "Lines are 95% intervals"
+        + ", and the grey band is that of the group's mean" * (fit.group is not None)
+        + f".{marked * bool(doubtful.any())}"
         + " Evenly spaced ranks are drawn." * (len(table) > 200),
         "aside",
     )
@@ -89,6 +100,17 @@ def _group(findings: Findings, group: pd.DataFrame, meanings: dict[str, str]) ->
     )
     marks = ["doubtful" * (name in unreliable(findings)) for name in means.index]
     return Table(pd.DataFrame(cells).loc[means.index], caption, marks)
+
+
+def _effects(group: pd.DataFrame) -> Table:
+    rows = group.query("scale == 'own' and term != 'mean'")
+    cells = {
+        "Parameter": rows["parameter"],
+        "Effect of": rows["term"],
+        "In own units": rows["estimate"].map(number),
+        "95% interval": list(map(span, rows["lower"], rows["upper"])),
+    }
+    return Table(pd.DataFrame(cells), "With factors at their reference and numbers at their mean.", words=["Effect of"])
 
 
 def _units(findings: Findings) -> Table:

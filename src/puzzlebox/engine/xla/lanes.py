@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
+from puzzlebox.engine.backend import Tree
 from puzzlebox.engine.xla.patches import Patched, opened, patched, whole
 from puzzlebox.engine.xla.vectorised import RULES
 
@@ -29,7 +30,7 @@ class _Value(NamedTuple):
         return jnp.broadcast_to(jnp.asarray(self.array)[..., None], (*jnp.shape(self.array), width))
 
 
-def in_lanes(function: Callable[[Any, Any], Any], own: Any, shared: Any = None) -> Any:
+def in_lanes(function: Callable[[Tree, Tree], Tree], own: Tree, shared: Tree) -> Tree:
     """`function(own, shared)` for each lane. The arrays of `own` and of the result have the lanes as last axis."""
     own_arrays = jax.tree.leaves(own)
     width = own_arrays[0].shape[-1]
@@ -119,15 +120,3 @@ def _loop_in_step(
         unwrap(first),
     )
     return list(map(_Value, last, laned))
-
-
-def record_steps(step: Callable[[Any, Array], tuple[Any, Any]], carry: Any, count: Array, room: int) -> tuple[Any, Any]:
-    """Like `lax.scan` over `range(count)`, for any count up to `room` without compiling again."""
-    row = jax.eval_shape(step, carry, count)[1]
-    blank = jax.tree.map(lambda column: jnp.zeros((room, *column.shape), column.dtype), row)
-
-    def advance(time: Array, state: tuple[Any, Any]) -> tuple[Any, Any]:
-        carry, row = step(state[0], time)
-        return carry, jax.tree.map(lambda rows, new: lax.dynamic_update_index_in_dim(rows, new, time, 0), state[1], row)
-
-    return lax.fori_loop(0, count, advance, (carry, blank))

@@ -12,6 +12,7 @@ from jax.extend.core import JaxprEqn
 _LONGEST_UNROLLED = 8
 
 
+@jax.custom_jvp
 @jax.jit
 def vector_log(number: Array) -> Array:
     """The logarithm to within rounding, in arithmetic that vectorises. XLA's calls the C library for each lane.
@@ -29,6 +30,9 @@ def vector_log(number: Array) -> Array:
         ordinary,
         jnp.where(number == 0, -jnp.inf, jnp.where(number > 0, number, jnp.nan)),
     )
+
+
+vector_log.defjvps(lambda change, _, number: change / number)  # its bits have no derivative
 
 
 def _logarithm(equation: JaxprEqn, inputs: list[Array]) -> Array | None:

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from puzzlebox.core.record import Floats
-from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, GaussianPosterior, times
+from puzzlebox.arrays import Flags, Floats
+from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, GaussianPosterior
+from puzzlebox.inference.hierarchical.importance import Proposal, log_normal
 from puzzlebox.inference.hierarchical.population import Regressors
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.optimize.estimation import Estimates, without_influence
+from puzzlebox.inference.optimize.estimation import Estimates
 from puzzlebox.inference.optimize.intervals import Z_95, covariances
 from puzzlebox.inference.optimize.objective import Posterior
-from puzzlebox.inference.optimize.optimiser import hessian_at, quasi_newton
+from puzzlebox.inference.optimize.optimiser import hessian_at, positive_definite, quasi_newton
 from puzzlebox.inference.optimize.starts import find_optima
 from puzzlebox.progress import advance
 
@@ -31,20 +32,9 @@ class EmpiricalBayes:
 
     def estimates(self) -> Estimates:
         """Each unit's shrunken values, with intervals that allow for the uncertainty of the group's mean."""
-        posterior, points, units = self.posterior, self.points, np.arange(len(self.points))
-        values, lower, upper = (
-            posterior.to_values(points + z * np.sqrt(self.solution.variances)) for z in (0, -Z_95, Z_95)
-        )
-        return Estimates(
-            posterior.likelihood(values)[:, 0],
-            posterior.log_prior(points, units)[:, 0],
-            np.full(len(points), self.converged),
-            values,
-            lower,
-            upper,
-            np.zeros(points.shape, bool),
-            without_influence(posterior.likelihood, values, lower, upper),
-        )
+        posterior, points, reach = self.posterior, self.points, Z_95 * np.sqrt(self.solution.variances)
+        log_prior = posterior.log_prior(points, np.arange(len(points)))[:, 0]
+        return shrunken(posterior, np.array([points, points - reach, points + reach]), log_prior, self.converged)
 
     def group(self, seed: int) -> tuple[Floats, Floats, float]:
         """Draws of the coefficients and of the spreads, and the log evidence with both integrated out.
@@ -54,80 +44,66 @@ class EmpiricalBayes:
         """
         from scipy.stats import multivariate_t
 
-        regressors, shape, generator = (
-            self.solution.regressors,
-            self.solution.spreads.shape,
-            np.random.default_rng(seed),
-        )
-        surface, mode = (
-            _SpreadSurface(regressors, self.approximation, shape),
-            np.log(self.solution.spreads).reshape(1, -1),
-        )
-        covariance = covariances(
-            hessian_at(surface, mode, np.zeros(1, int), np.array(np.inf)) + 0.1 * np.eye(mode.size)
-        )
-        proposal = multivariate_t(mode[0], covariance[0], df=8, seed=generator)
+        generator, mode = np.random.default_rng(seed), np.log(self.solution.spreads).reshape(1, -1)
+        marginal = _SpreadsPosterior(self.solution.regressors, self.approximation)
+        hessian = hessian_at(marginal, mode, np.zeros(1, int), np.array(np.inf))
+        covariance = covariances(positive_definite(hessian) + 0.1 * np.eye(mode.size))[0]
+        proposal = multivariate_t(mode[0], covariance, df=8, seed=generator)
         tried = np.clip(proposal.rvs(_SPREAD_DRAWS).reshape(_SPREAD_DRAWS, -1), -12, 6)
-        log_likelihoods, candidates = [], []
-        for draw in tried:
-            solution = GaussianPosterior(regressors, self.approximation, np.exp(draw).reshape(shape))
-            log_likelihoods.append(solution.log_evidence + _log_prior_of_spreads(regressors, solution.spreads)[0])
+        log_densities, candidates = [], []
+        for solution in map(marginal.given, tried):
+            log_densities.append(solution.log_evidence + _log_prior_of_spreads(solution)[0])
             candidates.append(solution.draw_coefficients(generator, _GROUP_DRAWS // 10))
-        log_weights = np.array(log_likelihoods) - proposal.logpdf(tried)
+        log_weights = np.array(log_densities) - proposal.logpdf(tried)
         total = np.logaddexp.reduce(log_weights)
         picks = generator.choice(_SPREAD_DRAWS, _GROUP_DRAWS, p=np.exp(log_weights - total))
         coefficients = np.array(candidates)[picks, np.arange(_GROUP_DRAWS) % (_GROUP_DRAWS // 10)]
-        return coefficients, np.exp(tried[picks]).reshape(-1, *shape), float(total - np.log(_SPREAD_DRAWS))
+        spreads = np.exp(tried[picks]).reshape(-1, *self.solution.spreads.shape)
+        return coefficients, spreads, float(total - np.log(_SPREAD_DRAWS))
 
     def unit_evidence(self, seed: int) -> tuple[Floats, Floats]:
-        """Each unit's log evidence given the group, by importance sampling, and its excess over the stand-in's."""
+        """Each unit's log evidence given the group, by importance sampling, and its excess over the Gaussian one."""
         solution, spread = self.solution, self.solution.spreads[:, 0]
-        points, log_weights = importance_sample(
-            self.posterior, self.points, solution.given_means, _EVIDENCE_DRAWS, seed
-        )
-        sampled = np.logaddexp.reduce(log_weights + log_normal(points, solution.means, spread), axis=0)
+        proposal = Proposal(self.points, np.linalg.cholesky(solution.given_means))
+        points = proposal.draw(np.random.default_rng(seed), _EVIDENCE_DRAWS)
+        log_weights = proposal.log_weights(self.posterior, points, solution.means, spread)
+        sampled = np.logaddexp.reduce(log_weights, axis=0) - np.log(_EVIDENCE_DRAWS)
         peak = self.approximation.at(solution.points) + log_normal(solution.points, solution.means, spread)
         return sampled, sampled - peak - np.linalg.slogdet(2 * np.pi * solution.given_means)[1] / 2
 
 
-def log_normal(points: Floats, means: Floats, spreads: Floats) -> Floats:
-    """The log density of independent normals along the last axis."""
-    return (-(((points - means) / spreads) ** 2) / 2 - np.log(spreads * np.sqrt(2 * np.pi))).sum(axis=-1)
+def shrunken(posterior: Posterior, points: Floats, log_prior: Floats, converged: Flags | bool) -> Estimates:
+    """From the units' middle, lower and upper points. Even the group says nothing of what no unit's data bear on."""
+    likelihood, (values, lower, upper) = posterior.likelihood, posterior.to_values(points)
+    _, flat = likelihood.without_influence(values)
+    log_likelihood, nowhere = likelihood(values)[:, 0], np.zeros_like(flat)
+    throughout = nowhere | flat[np.isfinite(log_likelihood)].all(axis=0)
+    return Estimates(
+        log_likelihood, log_prior, np.full(len(flat), converged), values, lower, upper, nowhere, flat, throughout
+    )
 
 
-def importance_sample(
-    posterior: Posterior, centres: Floats, covariance: Floats, count: int, seed: int
-) -> tuple[Floats, Floats]:
-    """Heavy-tailed draws x units x parameters, and log weights whose sum, times any prior, is the unit's evidence."""
-    from scipy.stats import multivariate_t
-
-    units, size = centres.shape
-    proposal = multivariate_t(np.zeros(size), df=6, seed=np.random.default_rng(seed))
-    standard = proposal.rvs((count, units)).reshape(count, units, size)
-    points = centres + times(np.linalg.cholesky(covariance), standard)
-    values = posterior.to_values(np.clip(points, posterior.low, posterior.high)).reshape(-1, size)
-    log_likelihoods = posterior.likelihood(values, np.tile(np.arange(units), count)).reshape(count, units)
-    density = proposal.logpdf(standard).reshape(count, units) - np.linalg.slogdet(covariance)[1] / 2
-    return points, np.nan_to_num(log_likelihoods, nan=-np.inf) - density - np.log(count)
-
-
-def _log_prior_of_spreads(regressors: Regressors, spreads: Floats) -> tuple[float, Floats]:
+def _log_prior_of_spreads(solution: GaussianPosterior) -> tuple[float, Floats]:
     """Half-normal priors as a density of the logarithms, and its gradient."""
-    relative = spreads / regressors.spread_scales[:, None]
+    relative = solution.spreads / solution.regressors.spread_scales[:, None]
     return float((np.log(relative * np.sqrt(2 / np.pi)) - relative**2 / 2).sum()), 1 - relative**2
 
 
 @dataclass(frozen=True)
-class _SpreadSurface:
+class _SpreadsPosterior:
+    """The log density of the logarithms of the spreads, with all else integrated out."""
+
     regressors: Regressors
     approximation: GaussianApproximation
-    shape: tuple[int, ...]
+
+    def given(self, log_spreads: Floats) -> GaussianPosterior:
+        spreads = np.exp(log_spreads).reshape(len(self.regressors.spread_scales), -1)
+        return GaussianPosterior(self.regressors, self.approximation, spreads)
 
     def __call__(self, points: Floats, problems: object, gradient: bool) -> Floats:
         rows = []
-        for point in points:
-            solution = GaussianPosterior(self.regressors, self.approximation, np.exp(point).reshape(self.shape))
-            prior, slope = _log_prior_of_spreads(self.regressors, solution.spreads)
+        for solution in map(self.given, points):
+            prior, slope = _log_prior_of_spreads(solution)
             rows.append([solution.log_evidence + prior, *(solution.gradient + slope).ravel()])
         return np.array(rows)
 
@@ -148,29 +124,24 @@ def empirical_bayes(likelihood: Likelihood, regressors: Regressors) -> Empirical
     """Alternate until the group's distribution stops moving."""
     posterior, units = Posterior(likelihood), np.arange(len(likelihood.units))
     points, activity = find_optima(posterior).point, f"Pooling {likelihood.model.name}"
-    spreads = np.outer(regressors.spread_scales / 2, np.ones(1 + regressors.varying.shape[2]))
+    spreads: Floats = np.outer(regressors.spread_scales / 2, np.ones(1 + regressors.varying.shape[2]))
     means, searches_left, settled = np.zeros(points.shape), 2, False
     tolerance = 0.02 if likelihood.model.smooth else 0.1
     for done in range(_MOST_ROUNDS):
         advance(activity, done, _MOST_ROUNDS)
-        approximation = _laplace(posterior, points)
-        surface = _SpreadSurface(regressors, approximation, spreads.shape)
-        best = quasi_newton(
-            surface, np.log(spreads).reshape(1, -1), np.zeros(1, int), np.array(-9.0), np.array(5.0), 1e-4
-        )
+        marginal, start = _SpreadsPosterior(regressors, _laplace(posterior, points)), np.log(spreads).reshape(1, -1)
+        best = quasi_newton(marginal, start, np.zeros(1, int), np.array(-9.0), np.array(5.0), 1e-4).point
         # Shorter steps after a while, because a unit that flips between two modes can make the group swing.
         pace = 1.0 if done < 8 else 8 / (2 * done)
-        solution = GaussianPosterior(
-            regressors, approximation, spreads ** (1 - pace) * np.exp(pace * best.point).reshape(spreads.shape)
-        )
+        solution = marginal.given(start + pace * (best - start))
         new_means = means + pace * (solution.means - means)
         moved = max(np.abs(np.log(solution.spreads / spreads)).max(), np.abs((new_means - means) / spreads[:, 0]).max())
         spreads, means, settled = solution.spreads, new_means, bool(moved < tolerance)
         posterior = Posterior(likelihood, means * posterior.unit, spreads[:, 0] * posterior.unit)
-        points, log_likelihoods, _ = posterior.maximise(points, units, 1e-6 if likelihood.model.smooth else 1e-2)
+        points, log_densities, _ = posterior.maximise(points, units, 1e-6 if likelihood.model.smooth else 1e-2)
         if settled and searches_left:  # under the group's prior, another of a unit's modes may be the highest
             searches_left, found = searches_left - 1, find_optima(posterior)
-            higher = found.log_density > log_likelihoods + 0.1
+            higher = found.log_density > log_densities + 0.1
             points[higher], settled = found.point[higher], not higher.any()
         if settled:
             break

@@ -1,103 +1,140 @@
-"""The group model solved exactly, for likelihoods that are replaced by Gaussian stand-ins."""
+"""The group model solved exactly, for likelihoods that are replaced by Gaussian approximations."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from jax import Array
 
-from puzzlebox.core.record import Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.inference.hierarchical.population import Regressors
+
+Vectors = TypeVar("Vectors", Floats, Array)
 
 
 class GaussianApproximation(NamedTuple):
     """Each unit's log-likelihood as `constant + linear . x - x . precision . x / 2`."""
 
-    constant: Any
-    linear: Any
-    precision: Any
+    constant: Floats
+    linear: Floats
+    precision: Floats
 
     @classmethod
     def touching(
         cls, points: Floats, log_likelihoods: Floats, gradients: Floats, hessian: Floats
     ) -> "GaussianApproximation":
-        """With this log_likelihood and gradient at these points, and as much of this curvature as bends downwards."""
+        """With this value and gradient at these points, and the positive part of this Hessian of its negative."""
         sizes, axes = np.linalg.eigh(hessian)
-        precision = (axes * np.maximum(sizes, 0)[:, None]) @ axes.swapaxes(1, 2)
+        precision = (axes * np.maximum(sizes, 0)[:, None]) @ axes.mT
         pushed = times(precision, points)
         return cls(log_likelihoods - ((gradients + pushed / 2) * points).sum(axis=1), gradients + pushed, precision)
 
     def at(self, points: Floats) -> Floats:
-        """Their log_likelihoods at points of shape ... x units x parameters."""
+        """Their values at points of shape ... x units x parameters."""
         return self.constant + ((self.linear - times(self.precision, points) / 2) * points).sum(axis=-1)
 
 
-def times(matrices: Any, vectors: Any) -> Any:
+def times(matrices: Floats | Array, vectors: Vectors) -> Vectors:
     """Each matrix times its vector."""
-    return (matrices * vectors[..., None, :]).sum(axis=-1)
+    return (vectors[..., None, :] * matrices).sum(axis=-1)
+
+
+class _Subjects(NamedTuple):
+    """Each subject's deviations, given the coefficients: normal around `alone - response . coefficients`."""
+
+    covariance: Floats
+    alone: Floats
+    response: Floats
 
 
 class GaussianPosterior:
-    """The posterior of everything else, given the spreads: parameters x (the units', then the subjects' own)."""
+    """The posterior of everything else, given the spreads: parameters x (the units', then the subjects' own).
+
+    The units are integrated out first, then the subjects' deviations, and then the coefficients. The last two are
+    scaled to have standard normal priors.
+    """
 
     def __init__(self, regressors: Regressors, approximation: GaussianApproximation, spreads: Floats) -> None:
-        self.regressors, self.spreads = regressors, spreads
-        subject, firsts = regressors.subject, np.flatnonzero(np.diff(regressors.subject, prepend=-1))
-        own_precision = 1 / spreads[:, 0] ** 2
-        # Integrate out the units. What remains is Gaussian in their prior means, with this precision and linear term.
-        self.given_means = np.linalg.inv(approximation.precision + np.diag(own_precision))
-        pulled = times(self.given_means, approximation.linear)
-        precision, linear = (
-            own_precision[:, None] * (self.given_means @ approximation.precision),
-            own_precision * pulled,
-        )
-        usual = (regressors.predictors * regressors.coefficient_means).sum(axis=2)
-        of_units = approximation.constant + (np.linalg.slogdet(self.given_means)[1] + np.log(own_precision).sum()) / 2
-        of_units += (approximation.linear * pulled / 2 + (linear - times(precision, usual) / 2) * usual).sum(axis=1)
-        residual = linear - times(precision, usual)
+        self.regressors, self.spreads, self._prior_precision = regressors, spreads, spreads[:, 0] ** -2
+        self._by_coefficients = _block_diagonal(regressors.predictors * regressors.coefficient_spreads)
+        self._by_deviations = _block_diagonal(regressors.varying * spreads[:, 1:])
+        self._prior_means = (regressors.predictors * regressors.coefficient_means).sum(axis=2)
+        self._firsts = np.flatnonzero(np.diff(regressors.subject, prepend=-1))
 
-        # Then the subjects' deviations and the coefficients, both scaled to standard normals.
-        shared, own = (
-            _blocks(regressors.predictors * regressors.coefficient_spreads),
-            _blocks(regressors.varying * spreads[:, 1:]),
-        )
-        own_across, shared_across = own.swapaxes(1, 2), shared.swapaxes(1, 2)
-        given_shared = np.linalg.inv(np.add.reduceat(own_across @ precision @ own, firsts) + np.eye(own.shape[2]))
-        coupling = np.add.reduceat(own_across @ precision @ shared, firsts)
-        own_linear = np.add.reduceat(times(own_across, residual), firsts)
-        response, own_alone = given_shared @ coupling, times(given_shared, own_linear)
-        information = (shared_across @ precision @ shared).sum(axis=0) - (coupling.swapaxes(1, 2) @ response).sum(
-            axis=0
-        )
-        self.covariance = np.linalg.inv(information + np.eye(shared.shape[2]))
-        shared_linear = times(shared_across, residual).sum(axis=0) - times(coupling.swapaxes(1, 2), own_alone).sum(
-            axis=0
-        )
-        self.coefficients = self.covariance @ shared_linear
-        self.log_evidence = float(
-            of_units.sum()
-            + (np.linalg.slogdet(given_shared)[1].sum() + (own_linear * own_alone).sum()) / 2
-            + (np.linalg.slogdet(self.covariance)[1] + shared_linear @ self.coefficients) / 2
+        # Given its prior mean, a unit is normal with this covariance, around `_pulled` plus its share of that mean.
+        self.given_means = _inverse(approximation.precision + np.diag(self._prior_precision))
+        self._pulled = times(self.given_means, approximation.linear)
+        self._marginal = self._without_units(approximation)
+        self._subjects, precision, linear, from_subjects = self._without_subjects()
+        self.covariance = _inverse(precision + np.eye(len(precision)))
+        self.coefficients = self.covariance @ linear
+        from_coefficients = (np.linalg.slogdet(self.covariance)[1] + linear @ self.coefficients) / 2
+        self.log_evidence = float(self._marginal.at(self._prior_means).sum() + from_subjects + from_coefficients)
+
+    def _without_units(self, approximation: GaussianApproximation) -> GaussianApproximation:
+        """Each unit's log evidence, as a function of its prior mean."""
+        narrowing = np.linalg.slogdet(self.given_means)[1] + np.log(self._prior_precision).sum()
+        constant = approximation.constant + (narrowing + (approximation.linear * self._pulled).sum(axis=1)) / 2
+        precision = self._prior_precision[:, None] * (self.given_means @ approximation.precision)
+        return GaussianApproximation(constant, self._prior_precision * self._pulled, (precision + precision.mT) / 2)
+
+    def _without_subjects(self) -> tuple[_Subjects, Floats, Floats, float]:
+        """Also the precision and linear term that are left for the coefficients, and what the evidence gains."""
+        shared, own, precision = self._by_coefficients, self._by_deviations, self._marginal.precision
+        gradient = self._marginal.linear - times(precision, self._prior_means)
+        covariance = _inverse(np.add.reduceat(own.mT @ precision @ own, self._firsts) + np.eye(own.shape[2]))
+        coupling = np.add.reduceat(own.mT @ precision @ shared, self._firsts)
+        own_linear = np.add.reduceat(times(own.mT, gradient), self._firsts)
+        subjects = _Subjects(covariance, times(covariance, own_linear), covariance @ coupling)
+        return (
+            subjects,
+            (shared.mT @ precision @ shared).sum(axis=0) - (coupling.mT @ subjects.response).sum(axis=0),
+            times(shared.mT, gradient).sum(axis=0) - times(coupling.mT, subjects.alone).sum(axis=0),
+            (np.linalg.slogdet(covariance)[1].sum() + (own_linear * subjects.alone).sum()) / 2,
         )
 
-        deviations = own_alone - response @ self.coefficients
-        self.deviations = deviations.reshape(len(firsts), *spreads[:, 1:].shape)
-        self.means = usual + shared @ self.coefficients + times(own, deviations[subject])
-        reach = shared - own @ response[subject]
-        uncertainty = reach @ self.covariance @ reach.swapaxes(1, 2) + own @ given_shared[subject] @ own_across
-        shrinkage = self.given_means * own_precision
-        self.points = pulled + times(shrinkage, self.means)
-        self.variances = np.einsum("uii->ui", self.given_means) + ((shrinkage @ uncertainty) * shrinkage).sum(axis=2)
+    @cached_property
+    def _deviations(self) -> Floats:
+        return self._subjects.alone - self._subjects.response @ self.coefficients
 
-        # The gradient of the evidence in the logarithms of the spreads.
-        pull_squared = (linear - times(precision, self.means)) ** 2 + ((precision @ uncertainty) * precision).sum(
-            axis=2
-        )
-        squares = deviations**2 + np.einsum("sii->si", given_shared) + ((response @ self.covariance) * response).sum(2)
-        self.gradient = np.column_stack(
-            [
-                (pull_squared - np.einsum("uii->ui", precision)).sum(axis=0) / own_precision,
-                (squares - 1).sum(axis=0).reshape(spreads[:, 1:].shape),
-            ]
-        )
+    @property
+    def deviations(self) -> Floats:
+        """Subjects x parameters x varying terms."""
+        return self._deviations.reshape(len(self._firsts), *self.spreads[:, 1:].shape)
+
+    @cached_property
+    def means(self) -> Floats:
+        """What the group expects of each unit."""
+        own = times(self._by_deviations, self._deviations[self.regressors.subject])
+        return self._prior_means + self._by_coefficients @ self.coefficients + own
+
+    @cached_property
+    def _covariance_of_means(self) -> Floats:
+        own, subject = self._by_deviations, self.regressors.subject
+        reach = self._by_coefficients - own @ self._subjects.response[subject]
+        return reach @ self.covariance @ reach.mT + own @ self._subjects.covariance[subject] @ own.mT
+
+    @cached_property
+    def points(self) -> Floats:
+        """Each unit's posterior mean."""
+        return self._pulled + times(self.given_means * self._prior_precision, self.means)
+
+    @cached_property
+    def variances(self) -> Floats:
+        """Each unit's posterior variances, with the uncertainty of the group."""
+        shrinkage = self.given_means * self._prior_precision
+        return _diagonals(self.given_means) + ((shrinkage @ self._covariance_of_means) * shrinkage).sum(axis=2)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """Of the log evidence, in the logarithms of the spreads."""
+        precision, response = self._marginal.precision, self._subjects.response
+        pull = self._marginal.linear - times(precision, self.means)
+        expected_squares = pull**2 + ((precision @ self._covariance_of_means) * precision).sum(axis=2)
+        of_units = (expected_squares - _diagonals(precision)).sum(axis=0) / self._prior_precision
+        variances = _diagonals(self._subjects.covariance) + ((response @ self.covariance) * response).sum(axis=2)
+        of_subjects = (self._deviations**2 + variances - 1).sum(axis=0)
+        return np.column_stack([of_units, of_subjects.reshape(self.spreads[:, 1:].shape)])
 
     def draw_coefficients(self, generator: np.random.Generator, count: int) -> Floats:
         """Draws x parameters x terms."""
@@ -106,7 +143,16 @@ class GaussianPosterior:
         return self.regressors.coefficient_means + self.regressors.coefficient_spreads * standard
 
 
-def _blocks(columns: Floats) -> Floats:
-    """Units x parameters x terms as a block-diagonal matrix for each unit."""
+def _inverse(matrices: Floats) -> Floats:
+    inverse = np.linalg.inv(matrices)
+    return (inverse + inverse.mT) / 2
+
+
+def _diagonals(matrices: Floats) -> Floats:
+    return np.diagonal(matrices, axis1=1, axis2=2)
+
+
+def _block_diagonal(columns: Floats) -> Floats:
+    """Units x parameters x terms as a matrix for each unit."""
     units, size, terms = columns.shape
     return (columns[:, :, None, :] * np.eye(size)[:, :, None]).reshape(units, size, size * terms)

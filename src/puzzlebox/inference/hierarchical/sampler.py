@@ -6,7 +6,7 @@ A sweep has three moves:
    are independent given the group. The hardest units then take a longer one.
 2. The group is drawn given the units.
 3. Where the data say little about single units, those two would hold each other in place. So the group takes a
-   Hamiltonian step too, and carries the units along as their Gaussian stand-ins predict.
+   Hamiltonian step too, and carries the units along as their Gaussian approximations predict.
 """
 
 from collections.abc import Callable
@@ -17,11 +17,12 @@ import jax.numpy as jnp
 from blackjax.mcmc import hmc
 from jax import Array, lax
 
-from puzzlebox.core import Agent, Layout
+from puzzlebox.arrays import Floats
 from puzzlebox.core.parameter import from_link
 from puzzlebox.engine.backend import compiled, kept
+from puzzlebox.engine.batches import record_steps
+from puzzlebox.engine.program import Steps
 from puzzlebox.engine.replay import batch_totals
-from puzzlebox.engine.xla.lanes import record_steps
 from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, times
 from puzzlebox.inference.hierarchical.population import Regressors
 
@@ -32,8 +33,8 @@ _WANTED_ACCEPTANCE = 0.8
 class Blueprint(NamedTuple):
     """What the compiled code depends on, beside the shapes of its arguments."""
 
-    model: type[Agent]
-    layout: Layout
+    steps: Steps
+    smooth: bool
     free: tuple[int, ...]
     bounded: tuple[tuple[bool, bool], ...]  # for each free entry: below, above
     tape: int
@@ -104,8 +105,8 @@ def _log_likelihoods(blueprint: Blueprint, problem: Problem, plan: Plan, points:
 
     free_values, slopes = jax.jvp(own_units, (points,), (jnp.ones_like(points),))
     values = jnp.tile(problem.fixed, (len(points), 1)).at[:, jnp.array(blueprint.free)].set(free_values)
-    smooth = blueprint.model.smooth
-    kernel = batch_totals(blueprint.model, blueprint.layout, blueprint.free if smooth else (), blueprint.tape)
+    smooth = blueprint.smooth
+    kernel = batch_totals(blueprint.steps, blueprint.free if smooth else (), blueprint.tape)
     spans = kernel(values[plan.owner].swapaxes(1, 2), plan.starts, plan.lengths, plan.batches, problem.columns)
     spans = jnp.where(plan.lengths[:, None] > 0, spans, 0.0).swapaxes(1, 2)
     totals = jnp.zeros((len(points), spans.shape[2])).at[plan.owner].add(spans)
@@ -121,7 +122,7 @@ def _with_known_gradient(point: Array, log_likelihood: Array) -> Array:
 
 
 def _roots(problem: Problem, log_spreads: Array) -> Array:
-    """Matrices that turn standard normals into draws from each stand-in's posterior, given the group."""
+    """Matrices that turn standard normals into draws from each approximation's posterior, given the group."""
     precision = problem.approximation.precision + jnp.diag(jnp.exp(-2 * log_spreads[:, 0]))
     identity = jnp.broadcast_to(jnp.eye(precision.shape[-1]), precision.shape)
     return lax.linalg.triangular_solve(jnp.linalg.cholesky(precision), identity, lower=True).swapaxes(1, 2)
@@ -186,8 +187,8 @@ def _draw_group(blueprint: Blueprint, regressors: Regressors, state: State, key:
     keys, spreads = jax.random.split(key, 4), jnp.exp(state.group.log_spreads)
     shared, own, scaled = regressors.predictors, regressors.varying * spreads[:, 1:], state.points / spreads[:, 0] ** 2
 
-    def products(left: Array, right: Array) -> Array:
-        return left[..., :, None] * right[..., None, :] / spreads[:, :1, None] ** 2
+    def products(left: Floats | Array, right: Floats | Array) -> Array:
+        return jnp.multiply(left[..., :, None], right[..., None, :]) / spreads[:, :1, None] ** 2
 
     def by_subject(array: Array) -> Array:
         return jax.ops.segment_sum(array, regressors.subject, blueprint.subjects, indices_are_sorted=True)
@@ -225,7 +226,7 @@ def _log_prior_of_spreads(regressors: Regressors, log_spreads: Array) -> Array:
 def _carry_units(blueprint: Blueprint, problem: Problem, plan: Plan, state: State, key: Array) -> tuple[State, Array]:
     regressors = problem.regressors
 
-    def expected(group: Group) -> tuple[Array, Array, Array]:
+    def expected(group: Group) -> tuple[Array, Floats | Array, Array]:
         means, roots = unit_means(regressors, group), _roots(problem, group.log_spreads)
         linear = problem.approximation.linear + means * jnp.exp(-2 * group.log_spreads[:, 0])
         return means, times(roots, times(roots.swapaxes(1, 2), linear)), roots

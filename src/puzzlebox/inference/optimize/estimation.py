@@ -1,20 +1,20 @@
 """Estimates for each unit on its own, by maximum likelihood or at the mode of the posterior."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar, get_type_hints
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from puzzlebox.core.record import Floats
-from puzzlebox.engine.backend import core_count
+from puzzlebox.arrays import Flags, Floats
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.intervals import Z_95, covariances, likelihood_intervals
 from puzzlebox.inference.optimize.objective import Objective, Posterior
+from puzzlebox.inference.optimize.optimiser import Optimum
 from puzzlebox.inference.optimize.starts import FINE, find_optima
+from puzzlebox.parallel.checkpoints import Arrays
 from puzzlebox.parallel.pieces import on_cluster, spread
-
-Columns = TypeVar("Columns", bound=tuple[NDArray[np.generic], ...])
+from puzzlebox.parallel.threads import core_count
 
 _ROWS_PER_PIECE = 1 << 20
 _UNITS_PER_PIECE = 2000
@@ -25,12 +25,13 @@ class Estimates(NamedTuple):
 
     log_likelihood: Floats
     log_prior: Floats
-    converged: NDArray[np.bool_]
+    converged: Flags
     values: Floats
     lower: Floats
     upper: Floats
-    at_bound: NDArray[np.bool_]
-    unidentified: NDArray[np.bool_]
+    at_bound: Flags
+    unidentified: Flags
+    flat: Flags  # where the likelihood does not depend on the value at all, which is then only a default
 
 
 class Modes(NamedTuple):
@@ -40,61 +41,68 @@ class Modes(NamedTuple):
     log_likelihood: Floats
 
 
-def maximum_likelihood(likelihood: Likelihood) -> Estimates:
-    """With likelihood intervals."""
+def estimate_units(likelihood: Likelihood, *, with_prior: bool, intervals: bool) -> Estimates:
+    """By maximum likelihood, with likelihood intervals, or at the posterior's mode, with those of a normal there."""
+    method = _maximum_posterior if with_prior else _maximum_likelihood
+    return Estimates(*_piece_by_piece(partial(method, intervals=intervals), (method.__name__, intervals), likelihood))
+
+
+def modes(likelihood: Likelihood, *, with_prior: bool) -> Modes:
+    """Only where the optima are."""
+    return Modes(*_piece_by_piece(partial(_modes, with_prior=with_prior), ("modes", with_prior), likelihood))
+
+
+def _maximum_likelihood(likelihood: Likelihood, intervals: bool) -> Estimates:
     objective = Objective(likelihood)
-    lower, upper, optimum = likelihood_intervals(objective, found := find_optima(objective))
-    if (raised := np.flatnonzero(optimum.log_density > found.log_density)).size:
-        again = Objective(likelihood.but(units=likelihood.units.take(raised)))
-        polished = again.maximise(optimum.point[raised], np.arange(len(raised)), FINE)
-        lower[raised], upper[raised], _ = likelihood_intervals(again, polished)
-        optimum.point[raised], optimum.log_density[raised], optimum.converged[raised] = polished
-    values, lower, upper = map(objective.to_values, (optimum.point, lower, upper))
-    low, high = objective.limits
+    optimum, (low, high) = find_optima(objective), objective.limits
+    lower, upper = np.full((2, *optimum.point.shape), np.nan)
+    if intervals:
+        lower, upper, optimum = _with_intervals(objective, optimum)
+    values, flat = likelihood.without_influence(objective.to_values(optimum.point))
     open_ended = np.array([entry.link == "identity" for entry in objective.entries], bool)
     # An open-ended parameter whose interval runs into the search's limit could be anything beyond it.
-    unidentified = np.where(open_ended, (lower <= low) | (upper >= high), upper - lower >= 0.97 * (high - low))
-    at_bound = ((values <= low) | (values >= high)) & ~unidentified
+    unidentified = flat | np.where(open_ended, (lower <= low) | (upper >= high), upper - lower >= 0.97 * (high - low))
+    at_bound, no_prior = ((values <= low) | (values >= high)) & ~unidentified, np.zeros(len(values))
     return Estimates(
-        optimum.log_density, np.zeros(len(values)), optimum.converged, values, lower, upper, at_bound, unidentified
+        optimum.log_density, no_prior, optimum.converged, values, lower, upper, at_bound, unidentified, flat
     )
 
 
-def maximum_posterior(likelihood: Likelihood) -> Estimates:
-    """With the intervals of a normal approximation on the link scale."""
+def _with_intervals(objective: Objective, found: Optimum) -> tuple[Floats, Floats, Optimum]:
+    """Profiling may come upon a higher optimum, which then gets intervals of its own."""
+    lower, upper, optimum = likelihood_intervals(objective, found)
+    if (raised := np.flatnonzero(optimum.log_density > found.log_density)).size:
+        again = Objective(objective.likelihood.but(units=objective.likelihood.units.take(raised)))
+        polished = again.maximise(optimum.point[raised], np.arange(len(raised)), FINE)
+        lower[raised], upper[raised], _ = likelihood_intervals(again, polished)
+        optimum.point[raised], optimum.log_density[raised], optimum.converged[raised] = polished
+    return objective.to_values(lower), objective.to_values(upper), optimum
+
+
+def _maximum_posterior(likelihood: Likelihood, intervals: bool) -> Estimates:
     posterior, units = Posterior(likelihood), np.arange(len(likelihood.units))
     point, log_density, converged = find_optima(posterior)
-    spread = np.minimum(np.sqrt(np.einsum("uii->ui", covariances(posterior.hessian_at(point, units)))), 15.0)
-    values, lower, upper = (posterior.to_values(point + z * spread) for z in (0, -Z_95, Z_95))
-    log_prior = posterior.log_prior(point, units)[:, 0]
+    spread = np.full(point.shape, np.nan)
+    if intervals:
+        spread = np.minimum(np.sqrt(np.einsum("uii->ui", covariances(posterior.hessian_at(point, units)))), 15.0)
+    with np.errstate(invalid="ignore"):
+        values, lower, upper = map(posterior.to_values, (point, point - Z_95 * spread, point + Z_95 * spread))
+    log_prior, (values, flat) = posterior.log_prior(point, units)[:, 0], likelihood.without_influence(values)
     bounded = np.array([entry.link == "logit" for entry in posterior.entries], bool)
-    at_bound = bounded & (np.abs(point) > 10) & (np.abs(point - posterior.centres) > 5)
-    unidentified = (spread * posterior.unit > 0.9 * posterior.spread) & ~at_bound  # the data left the prior as it was
-    return Estimates(log_density - log_prior, log_prior, converged, values, lower, upper, at_bound, unidentified)
+    at_bound = bounded & (np.abs(point) > 10) & (np.abs(point - posterior.centres) > 5) & ~flat
+    as_the_prior = (spread * posterior.unit > 0.9 * posterior.spread) & ~at_bound
+    return Estimates(
+        log_density - log_prior, log_prior, converged, values, lower, upper, at_bound, as_the_prior | flat, flat
+    )
 
 
-def without_influence(likelihood: Likelihood, values: Floats, *ends: Floats) -> NDArray[np.bool_]:
-    """Units x parameters: where the likelihood is the same at both ends of that parameter's interval."""
-    here, alone = likelihood(values)[:, 0], np.eye(values.shape[1], dtype=bool)
-    moved = np.array([[likelihood(np.where(one, end, values))[:, 0] for one in alone] for end in ends])
-    return np.isclose(moved, here, rtol=0, atol=1e-10).all(axis=0).T
+def _modes(likelihood: Likelihood, with_prior: bool) -> Modes:
+    objective = Posterior(likelihood) if with_prior else Objective(likelihood)
+    point, log_density, _ = find_optima(objective)
+    return Modes(objective.to_values(point), log_density - objective.log_prior(point, np.arange(len(point)))[:, 0])
 
 
-def likelihood_modes(likelihood: Likelihood) -> Modes:
-    """Maximum likelihood, without intervals."""
-    objective = Objective(likelihood)
-    optimum = find_optima(objective)
-    return Modes(objective.to_values(optimum.point), optimum.log_density)
-
-
-def posterior_modes(likelihood: Likelihood) -> Modes:
-    """The mode of the posterior, without intervals."""
-    posterior = Posterior(likelihood)
-    point, log_density, _ = find_optima(posterior)
-    return Modes(posterior.to_values(point), log_density - posterior.log_prior(point, np.arange(len(point)))[:, 0])
-
-
-def piece_by_piece(method: Callable[[Likelihood], Columns], likelihood: Likelihood) -> Columns:
+def _piece_by_piece(method: Callable[[Likelihood], Arrays], name: object, likelihood: Likelihood) -> Arrays:
     """Apply a method to a few units at a time, which bounds memory, occupies the cores or a cluster, and can resume."""
     units = likelihood.units
     load = np.maximum(units.lengths / _ROWS_PER_PIECE, 1 / _UNITS_PER_PIECE).sum()
@@ -104,7 +112,5 @@ def piece_by_piece(method: Callable[[Likelihood], Columns], likelihood: Likeliho
     groups = np.array_split(np.arange(len(units)), min(len(units), count))
     pieces = [likelihood.but(units=units.take(group)) for group in groups]
     pieces = [piece.trimmed() for piece in pieces] if on_cluster() else pieces
-    results = spread(
-        f"Fitting {likelihood.model.name}", method, pieces, lambda piece: (method.__name__, piece.content())
-    )
-    return get_type_hints(method)["return"](*map(np.concatenate, zip(*results, strict=True)))
+    results = spread(f"Fitting {likelihood.model.name}", method, pieces, lambda piece: (name, piece.content()))
+    return tuple(map(np.concatenate, zip(*results, strict=True)))

@@ -4,8 +4,7 @@ from copy import deepcopy
 
 import numpy as np
 
-from puzzlebox.core.record import Floats, Integers
-from puzzlebox.engine.replay import MOST_FORWARD_PARAMETERS
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.inference.optimize.objective import Objective
 from puzzlebox.inference.optimize.optimiser import Optimum
 
@@ -15,7 +14,7 @@ _MOST_PROFILE_STEPS = 12
 
 
 def covariances(hessian: Floats) -> Floats:
-    """The inverse of each curvature, in which a direction that is flat or bends upwards has a huge variance."""
+    """The inverse of each negative Hessian, in which a direction that is flat or convex has a huge variance."""
     sizes, axes = np.linalg.eigh(hessian)
     return (axes / np.maximum(sizes, 1e-10)[:, None]) @ axes.swapaxes(1, 2)
 
@@ -42,7 +41,6 @@ def likelihood_intervals(objective: Objective, optimum: Optimum) -> tuple[Floats
         quadratic = inside & (tried == within).all(axis=3) & (np.abs(root - Z_95) < 0.2)
         quadratic &= Z_95 * spread < _WIDEST_QUADRATIC
         half = Z_95 * spread * np.where(quadratic, Z_95 / root, 1.0)
-        quadratic |= size > MOST_FORWARD_PARAMETERS  # profiles of so many would take longer than the fit
     ends = np.clip(point + sides * half, objective.low, objective.high)
     side, unit, entry = np.nonzero(~quadratic & np.isfinite(optimum.log_density)[:, None])
     if len(unit):

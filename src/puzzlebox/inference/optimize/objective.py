@@ -1,15 +1,23 @@
-"""What the search climbs: the likelihood or the posterior, in coordinates that suit it."""
+"""What the optimiser maximises: the likelihood or the posterior, in coordinates that suit it."""
 
 from math import isfinite
 
 import numpy as np
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.core.space import PRIORS, Entry, parse_prior
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.optimize.optimiser import Optimum, hessian_at, pattern_search, quasi_newton, rough_hessian_at
+from puzzlebox.inference.optimize.optimiser import (
+    Optimum,
+    hessian_at,
+    pattern_search,
+    quasi_newton,
+    rough_hessian_at,
+    secant_hessian_at,
+)
 
 _WIDEST_LINK = 30.0
+_WIDENINGS = 6
 
 
 class Objective:
@@ -113,6 +121,32 @@ class Posterior(Objective):
 
     def slope(self, points: Floats) -> Floats:
         return (self.to_values(points + 1e-5) - self.to_values(points - 1e-5)) / 2e-5
+
+    def hessian_at(self, points: Floats, units: Integers) -> Floats:
+        """At a mode, for a normal approximation. At a kink, that is measured across the width of the posterior.
+
+        Modes often lie on kinks, as where a prediction error changes sign, and there a small step finds any curvature.
+        """
+        hessian = super().hessian_at(points, units)
+        if not (self.likelihood.model.smooth and self.entries):
+            return hessian
+        widest = self.spread / self.unit
+        steps = np.maximum(np.einsum("uii->ui", hessian), widest**-2) ** -0.5
+        drops = self._drops(points, units, steps)
+        if (kinked := np.flatnonzero(((drops < 0.2) & (steps < widest / 4)).any(axis=1))).size:
+            points, units, steps, drops = points[kinked], units[kinked], steps[kinked], drops[kinked]
+            for _ in range(_WIDENINGS):
+                steps = np.minimum(steps * np.clip(0.5 / np.maximum(drops, 1e-12), 0.25, 1e4) ** 0.5, widest)
+                drops = self._drops(points, units, steps)
+            hessian[kinked] = secant_hessian_at(self, points, units, steps)
+        return hessian
+
+    def _drops(self, points: Floats, units: Integers, steps: Floats) -> Floats:
+        """How far the log density falls, on average, a step either way along each axis. At one sd a normal's is 1/2."""
+        size = points.shape[1]
+        moved = points[:, None] + np.concatenate([np.eye(size), -np.eye(size), np.zeros((1, size))]) * steps[:, None]
+        found = self(moved.reshape(-1, size), np.repeat(units, 2 * size + 1), False).reshape(len(points), -1)
+        return np.nan_to_num(found[:, -1:] - (found[:, :size] + found[:, size:-1]) / 2, nan=0.5)
 
     def log_prior(self, points: Floats, units: Integers) -> Floats:
         distance = (points * self.unit - self.centres[units]) / self.spread

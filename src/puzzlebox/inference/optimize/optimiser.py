@@ -5,14 +5,14 @@ Library optimisers under `vmap` make every problem wait for the slowest.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 
-# Points, the problem that each belongs to, and whether a gradient is wanted: the log_density, followed by the gradient.
+# Points, the problem that each belongs to, and whether a gradient is wanted: the log density, followed by the gradient.
 LogDensity = Callable[[Floats, Integers, bool], Floats]
 
 _LEAST_DAMPING = 1e-4
@@ -44,8 +44,19 @@ def hessian_at(
     return (hessian + hessian.swapaxes(1, 2)) / 2
 
 
+def secant_hessian_at(target: LogDensity, points: Floats, problems: Integers, steps: Floats) -> Floats:
+    """Minus the mean Hessian over a step of these sizes either way."""
+    count, size = points.shape
+    moved = points[:, None] + np.concatenate([np.eye(size), -np.eye(size)]) * steps[:, None]
+    gradients = target(moved.reshape(-1, size), np.repeat(problems, 2 * size), True)[:, 1:].reshape(
+        count, 2, size, size
+    )
+    hessian = np.nan_to_num((gradients[:, 1] - gradients[:, 0]) / (2 * steps[:, :, None]), posinf=0, neginf=0)
+    return (hessian + hessian.swapaxes(1, 2)) / 2
+
+
 def rough_hessian_at(target: LogDensity, points: Floats, problems: Integers, step: float = 0.4) -> Floats:
-    """Minus the Hessian of a surface with jumps, from log_densities that are far enough apart to average over them."""
+    """Minus the Hessian of a surface with jumps, from values that are far enough apart to average over them."""
     count, size = points.shape
     axes = step * np.eye(size)
     offsets = (
@@ -72,7 +83,7 @@ def quasi_newton(
 ) -> Optimum:
     """Damped quasi-Newton ascent, until a full Newton step promises less than `tolerance`.
 
-    A climb that comes close to its problem's `known` optimum, from below, is not followed further.
+    An ascent that comes close to its problem's `known` optimum, from below, is not followed further.
     """
     low, high = np.broadcast_to(low, starts.shape), np.broadcast_to(high, starts.shape)
     point = np.clip(starts, low, high)
@@ -112,7 +123,7 @@ def quasi_newton(
 
 
 def _usable(result: Floats) -> tuple[Floats, Floats]:
-    fine: Any = (np.abs(result) < 1e60).all(axis=1)
+    fine = np.asarray((np.abs(result) < 1e60).all(axis=1))
     return np.where(fine, result[:, 0], -np.inf), np.where(fine[:, None], result[:, 1:], 0.0)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from puzzlebox.core.record import Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.progress import track
 
 _ROUNDS = 8

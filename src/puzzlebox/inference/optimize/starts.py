@@ -1,14 +1,16 @@
-"""Find each unit's highest point. Learning models have several, and flat corners that a local search takes for one.
+"""Find each unit's global optimum.
 
-So we screen many cheap points and climb from the best that lie apart. We also climb from all over the ranges
-and, where the surface may be rough, from hops away from the winner. Then we polish.
+Learning models have several local ones, and flat corners that a local search takes for one. So we screen many cheap
+points and start from the best that lie apart. We also start from all over the ranges and, where the surface may be
+rough, from hops away from the winner. Then we polish.
 Nothing is random, and a unit's result does not depend on which others are searched with it.
 """
 
+from functools import cache
+
 import numpy as np
 
-from puzzlebox.core.record import Floats, Integers
-from puzzlebox.engine.replay import MOST_FORWARD_PARAMETERS
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.inference.optimize.objective import Objective, Posterior
 from puzzlebox.inference.optimize.optimiser import Optimum
 
@@ -32,12 +34,12 @@ def find_optima(objective: Objective) -> Optimum:
         higher = found.log_density > best.log_density[units]
         best.point[units[higher]], best.log_density[units[higher]] = found.point[higher], found.log_density[higher]
 
-    if size <= MOST_FORWARD_PARAMETERS and smooth:
+    if smooth:
         # A narrow optimum in a far corner looks poor to any screen, and is found only by starting near it. The usual
         # one is a very slow learner that chooses very sharply.
         blind = np.concatenate([_slow_and_sharp(objective)[None], _throughout(objective, 2 * starts.max())])
         improve(np.broadcast_to(blind, (len(units), *blind.shape)), units, 2 * starts - 5)
-    if size <= MOST_FORWARD_PARAMETERS and (rough := units[starts > 3]).size:
+    if (rough := units[starts > 3]).size:
         hops = _best_apart(objective, _hops(objective, best.point[rough]), rough, starts.max() // 2)
         improve(hops, rough, starts[rough] // 2)
     return objective.maximise(best.point, units, FINE)
@@ -45,22 +47,20 @@ def find_optima(objective: Objective) -> Optimum:
 
 def _number_of_starts(objective: Objective) -> Integers:
     """More for more parameters, and for short units, whose surfaces are rougher and cheaper. A prior smooths them."""
-    size = len(objective.entries)
+    size = len({entry.declared_as for entry in objective.entries})  # the weights of a regression add no optima
     shortness = np.clip(np.sqrt(1000 / np.maximum(objective.likelihood.n_choices, 1)), 0.4, 2.5)
     starts = np.clip(0.75 * size**2 * shortness, 3, 20)
-    if size > MOST_FORWARD_PARAMETERS:
-        starts = np.full_like(starts, 2)
-    elif isinstance(objective, Posterior) or not objective.likelihood.model.smooth:
+    if isinstance(objective, Posterior) or not objective.likelihood.model.smooth:
         starts = np.maximum(starts / 3, 3)
     return np.ceil(starts).astype(int)
 
 
+@cache
 def _even_points(count: int, size: int) -> Floats:
-    """Points spread evenly through the unit cube, by steps in powers of the generalised golden ratio."""
-    ratio = 2.0
-    for _ in range(40):
-        ratio = (1 + ratio) ** (1 / (size + 1))
-    return np.asarray((0.5 + np.outer(np.arange(count), ratio ** -np.arange(1.0, size + 1))) % 1, float)
+    """Sobol's points in the unit cube, beginning at its centre."""
+    from scipy.stats.qmc import Sobol
+
+    return Sobol(size, scramble=False).random_base2(int(count).bit_length())[1 : count + 1]
 
 
 def _scatter(objective: Objective, count: int) -> Floats:
@@ -115,7 +115,7 @@ def _best_apart(objective: Objective, candidates: Floats, units: Integers, wante
 def _highest(
     objective: Objective, picks: Floats, units: Integers, starts: Integers, known: Optimum | None = None
 ) -> Optimum:
-    """Climb from the first `starts` of each unit's picks, and keep its highest optimum."""
+    """Ascend from the first `starts` of each unit's picks, and keep its highest optimum."""
     used = np.arange(picks.shape[1]) < starts[:, None]
     found = objective.maximise(picks[used], np.repeat(units, starts), ROUGH, known=known)
     reached = np.full(used.shape, -np.inf)

@@ -14,6 +14,7 @@ class RewardInaction(SingleChoice, learner="reward-inaction"):
         P += learning_rate * (reward / full_reward, kept between 0 and 1) * (chosen - P)
 
     This is the linear reward-inaction scheme of learning automata. On average it follows the replicator equation.
+    Where the outcomes are losses or nothing, `full_reward` is added to each, so that an avoided loss is a reward.
     """
 
     example_task = "baited"
@@ -35,7 +36,6 @@ class RewardInaction(SingleChoice, learner="reward-inaction"):
         return safe_log(look_up(self.shares, trial.state))
 
     def learn(self, trial: Trial) -> None:
-        step = (
-            self.learning_rate * jnp.clip(trial.reward / (self.full_reward + 1e-100), 0.0, 1.0) * trial.state[:, None]
-        )
+        worth = jnp.clip(trial.reward / (self.full_reward + 1e-100) + trial.avoiding, 0.0, 1.0)
+        step = self.learning_rate * worth * trial.state[:, None]
         self.shares = (1 - step) * self.shares + step * trial.choice

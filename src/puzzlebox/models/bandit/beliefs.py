@@ -68,7 +68,7 @@ class Kalman(SingleChoice, learner="kalman"):
 class OneGoodOption(SingleChoice):
     """A belief over which option is the good one."""
 
-    win_threshold = baseline("a win is a reward above this")
+    win_threshold = baseline("a win is a reward above this, or an avoided loss")
 
     def start(self) -> None:
         super().start()
@@ -83,7 +83,9 @@ class OneGoodOption(SingleChoice):
     def posterior(self, trial: Trial, win_if_good: Array | float, win_if_bad: Array | float) -> Array:
         """The same after the outcome, by Bayes' rule. Nothing is quite impossible, so that it is always defined."""
         payoffs, shown = shown_payoffs(trial)
-        good, bad = (jnp.where(payoffs > self.win_threshold, p, 1 - p) + 1e-12 for p in (win_if_good, win_if_bad))
+        good, bad = (
+            jnp.where(trial.wins(payoffs, self.win_threshold), p, 1 - p) + 1e-12 for p in (win_if_good, win_if_bad)
+        )
         joint = (look_up(self.beliefs, trial.state) + 1e-100) * jnp.where(shown > 0, good / bad, 1.0)
         return joint / joint.sum()
 

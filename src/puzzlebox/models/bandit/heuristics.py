@@ -20,7 +20,7 @@ class WinStayLoseShift(Model, learner="win-stay-lose-shift"):
 
     win_stay = rate("the probability of staying after a win", 0.7)
     lose_shift = rate("the probability of shifting after a loss", 0.5)
-    win_threshold = baseline("a win is a reward above this")
+    win_threshold = baseline("a win is a reward above this, or an avoided loss")
 
     def start(self) -> None:
         super().start()
@@ -40,5 +40,5 @@ class WinStayLoseShift(Model, learner="win-stay-lose-shift"):
         self.judged *= 1 - trial.state  # until feedback comes, the choice has neither won nor lost
 
     def learn(self, trial: Trial) -> None:
-        self.won = jnp.where(self.visited > 0, trial.reward > self.win_threshold, self.won)
+        self.won = jnp.where(self.visited > 0, trial.wins(trial.reward, self.win_threshold), self.won)
         self.judged = jnp.maximum(self.judged, self.visited)

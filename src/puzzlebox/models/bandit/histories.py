@@ -75,7 +75,9 @@ class PatternLearner(SingleChoice, learner="pattern-learner"):
     inverse_temperature = sensitivity("how strongly scores determine choice", 0.5)
     retention = rate("the share of every score that survives a trial", 0.95)
     recency = rate("the share of a pattern's scores that survives its next outcome", 0.9)
-    win_threshold = baseline("a win is a reward above this", applies=lambda model: not model.layout.shows_forgone)
+    win_threshold = baseline(
+        "a win is a reward above this, or an avoided loss", applies=lambda model: not model.layout.shows_forgone
+    )
 
     def check(self) -> None:
         super().check()
@@ -103,7 +105,7 @@ class PatternLearner(SingleChoice, learner="pattern-learner"):
         payoffs, shown = shown_payoffs(trial)
         kept = self.retention * self.scores
         self.scores = kept + self.pattern(trial) * ((self.recency - 1) * kept + payoffs)
-        won = trial.reward > self.win_threshold
+        won = trial.wins(trial.reward, self.win_threshold)
         own = jnp.concatenate([trial.choice * won, trial.choice * ~won])
         outcome = greedy(payoffs, shown > 0) if self.layout.shows_forgone else own
         self.outcomes = in_state(trial, _aged(self.outcomes, outcome), self.outcomes)

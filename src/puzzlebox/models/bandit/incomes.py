@@ -1,12 +1,10 @@
 """Learners that follow income: what an option has paid per trial, whether or not it was chosen."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core import Parameter, Trial, rate, safe_log, sensitivity
-from puzzlebox.core.record import Record
+from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.single_choice import SingleChoice, in_state
 from puzzlebox.models.values import look_up
@@ -79,11 +77,10 @@ class LocalMatching(IncomeFilter, learner="local-matching"):
     initial_income = Parameter("every income at the start of a session", 0.0, typical=0.1, unit="reward", fixed=True)
 
     @classmethod
-    def encode(cls, data: Any) -> Record:
-        record = super().encode(data)
-        if record.rewards.lowest < 0:
+    def check_data(cls, data: Trials | Events) -> None:
+        super().check_data(data)
+        if isinstance(data, Trials) and (data.reward[data.teaches] < 0).any():
             raise PuzzleboxError(f"{cls.name} needs shares of income, which losses do not have. Use linear-nonlinear.")
-        return record
 
     def start(self) -> None:
         super().start()

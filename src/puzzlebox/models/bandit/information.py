@@ -58,7 +58,7 @@ class ActiveInference(Model, learner="active-inference"):
     preference = Parameter("the log odds by which a win is preferred", 0.0, typical=3.0)
     curiosity = Parameter("the weight of information; 0 leaves only preference", typical=1.0, fixed=True)
     belief_decay = rate("the share of all evidence that is lost on a trial", 0.0, fixed=True, applies=_in_bandit)
-    win_threshold = baseline("a win is a reward above this", applies=_in_bandit)
+    win_threshold = baseline("a win is a reward above this, or an avoided loss", applies=_in_bandit)
     cue_validity = rate("how often it believes the cue to be right", 0.98, fixed=True, applies=_in_t_maze)
     arm_reliability = rate("how often it believes the good arm to pay", 0.9, fixed=True, applies=_in_t_maze)
 
@@ -98,7 +98,7 @@ class ActiveInference(Model, learner="active-inference"):
         return self.precision * (self.preference * win + self.curiosity * gain)
 
     def learn(self, trial: Trial) -> None:
-        won = trial.reward > self.win_threshold
+        won = trial.wins(trial.reward, self.win_threshold)
         self.wins = (1 - self.belief_decay) * self.wins + won * trial.taken
         self.losses = (1 - self.belief_decay) * self.losses + ~won * trial.taken
 

@@ -162,7 +162,7 @@ class PopulationFeedback(Circuit, learner="population-feedback"):
 
     plasticity = Parameter("how far a wrong vote moves a neuron's log odds", 0.0, typical=2.0)
     feedback = rate("1 for the rule with feedback, 0 for that by reward alone, or a mixture", 1.0)
-    win_threshold = baseline("a win is a reward above this")
+    win_threshold = baseline("a win is a reward above this, or an avoided loss")
 
     def check(self) -> None:
         super().check()
@@ -183,7 +183,7 @@ class PopulationFeedback(Circuit, learner="population-feedback"):
         return jnp.array([0.0, self.margin])
 
     def learn(self, trial: Trial) -> None:
-        success = jnp.where(trial.reward > self.win_threshold, 1.0, -1.0)
+        success = jnp.where(trial.wins(trial.reward, self.win_threshold), 1.0, -1.0)
         right = success * (trial.choice[1] - trial.choice[0])
         own = jnp.where(success > 0, jnp.exp(-(self.margin**2)), 1.0) * (right * self.votes - 1)
         signal = self.feedback * own + (1 - self.feedback) * (success - 1)

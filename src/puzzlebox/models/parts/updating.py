@@ -66,7 +66,7 @@ class Fictive(ValueLearner, part="fictive"):
     Q(state, unchosen) += learning_rate_fictive * (2 * fictive_midpoint - reward - Q(state, unchosen))
     """
 
-    order = 1
+    order = 1.5  # after `counterfactual`, with which it does not commute
 
     learning_rate_fictive = rate("the learning rate for inferred payoffs")
     fictive_midpoint = Parameter(

@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from puzzlebox.arrays import Floats
 from puzzlebox.core import Model, Parameter, Trial, rate, sensitivity
-from puzzlebox.core.record import Floats
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.models.values import ErrorDriven, best_of, look_up
 

@@ -1,13 +1,11 @@
 """Learners that use a model of where their choices lead."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from puzzlebox.core import Trial, baseline, pull, rate, sensitivity
-from puzzlebox.core.record import Record
+from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.parts.updating import EligibilityTrace
 from puzzlebox.models.sequential.temporal_difference import Sarsa
@@ -73,7 +71,7 @@ class ModelBased(Planner, learner="model-based"):
         self.plan = self.values
 
     def decide(self, trial: Trial) -> Array:
-        def deeper(_: Any, plan: Array) -> Array:
+        def deeper(_: Array | int, plan: Array) -> Array:
             return self.values + self.discount * (self.transitions * self.best_values(plan)).sum(axis=2)
 
         sweeps = (self.horizon or min(self.n_states, _LONGEST_HORIZON)) - 1
@@ -125,15 +123,15 @@ class Hybrid(Planner, EligibilityTrace, Sarsa, learner="hybrid"):
         super().check()
 
     @classmethod
-    def encode(cls, data: Any) -> Record:
-        record = super().encode(data)
+    def check_data(cls, data: Trials | Events) -> None:
+        super().check_data(data)
+        assert isinstance(data, Trials)
         first, second = (data.teaches & (data.step == step) for step in (0, 1))
         two_steps = (data.teaches & data.ends_episode == second).all() and not np.nan_to_num(data.reward[first]).any()
         starts = np.unique(data.state[first])
         offers = len(data.options) if data.available is None else data.available[first].any(axis=0).sum()
         if not two_steps or offers != 2 or len(starts) != 1 or starts[0] in data.state[second]:
             raise _not_two_step()
-        return record
 
     def start(self) -> None:
         super().start()

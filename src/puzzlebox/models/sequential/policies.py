@@ -1,12 +1,11 @@
 """Learners that adjust their propensities directly, with no value for each option."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core import Model, Task, Trial, baseline, rate, sensitivity
 from puzzlebox.core.agent import Row
+from puzzlebox.core.task import World, WorldState
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.values import ErrorDriven, look_up
 
@@ -80,8 +79,8 @@ class Reinforce(PolicyLearner, learner="reinforce"):
             self.discounted = self.undiscounted = self.gradient = jnp.zeros((self.n_states, self.n_options))
             self.earned, self.weight = jnp.zeros(()), jnp.ones(())
 
-    def act(self, task: Task, world: Any, previous: Row) -> tuple[Any, dict[str, Array]]:
-        if task.continuing:
+    def act(self, task: World, world: WorldState, previous: Row) -> tuple[WorldState, dict[str, Array]]:
+        if isinstance(task, Task) and task.continuing:
             raise PuzzleboxError(f"reinforce learns when an episode ends, which in {task.name} is never. Use olpomdp.")
         return super().act(task, world, previous)
 

@@ -109,7 +109,7 @@ class StateSelection(Model, learner="state-selection"):
     discount = ErrorDriven.discount.but(typical=0.5)
     inverse_temperature = ValueLearner.inverse_temperature
     initial_value = ValueLearner.initial_value
-    win_threshold = baseline("a win is a reward above this")
+    win_threshold = baseline("a win is a reward above this, or an avoided loss")
 
     def check(self) -> None:
         super().check()
@@ -140,7 +140,7 @@ class StateSelection(Model, learner="state-selection"):
     def learn(self, trial: Trial) -> None:
         taken = trial.taken[:, None, None] * self.contexts[:, :, None]
         expected = (self.guesses(trial.state) * trial.choice).sum(axis=1)
-        found = {"nothing": 0, "choice": trial.choice.argmax(), "reward": trial.reward > self.win_threshold}
+        found = {"nothing": 0, "choice": trial.choice.argmax(), "reward": trial.wins(trial.reward, self.win_threshold)}
         places = jnp.array([found[name] for name in self.maps.split()])
         self.contexts = (places[:, None] == jnp.arange(self.contexts.shape[1])).astype(float)
         ahead = jnp.where(trial.next_available, self.guesses(trial.next_state), -jnp.inf).max(axis=1)

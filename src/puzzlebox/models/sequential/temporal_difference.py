@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core import Trial
-from puzzlebox.core.model import state_mask
+from puzzlebox.core.trial import state_mask
 from puzzlebox.models.values import ErrorDriven, ValueLearner, look_up
 
 
@@ -21,13 +21,14 @@ class ExpectedSarsa(ValueLearner, learner="expected-sarsa"):
     """Like `q-learning`, but it looks ahead to the next options' values, weighted by its own policy."""
 
     def future(self, trial: Trial) -> Array:
-        return (self.foresee(trial.ahead) * look_up(self.values, trial.next_state)).sum()
+        return self.expected_future(trial)
 
 
 class Sarsa(ValueLearner, learner="sarsa"):
     """Like `q-learning`, but it looks ahead to the option that it really takes next.
 
-    A step's error therefore waits for the next choice, and is reported there as `onset_error`.
+    A step's error therefore waits for the next choice, and is reported there as `onset_error`. Where an episode is
+    cut off, there is no next choice, and it looks ahead as `expected-sarsa` does.
     """
 
     def start(self) -> None:
@@ -48,6 +49,8 @@ class Sarsa(ValueLearner, learner="sarsa"):
 
     def learn(self, trial: Trial) -> None:
         error = trial.reward - (trial.taken * self.values).sum()
+        if trial.cut_off is not False:
+            error += self.discount * self.expected_future(trial)
         self.note(prediction_error=jnp.where(trial.done, error, jnp.nan))
         earlier = self.memory
         self.correct(trial.taken, error)

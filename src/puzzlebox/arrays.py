@@ -1,0 +1,12 @@
+"""Names for the kinds of array that pass between packages."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Column = NDArray[Any]  # of any type, with rows first
+Columns = dict[str, Column]

@@ -1,0 +1,98 @@
+"""`log_likelihood` and `replay`: a model on recorded data, at given values."""
+
+from collections.abc import Mapping
+from typing import TypeAlias, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from puzzlebox.arrays import Flags, Floats
+from puzzlebox.core.record import By
+from puzzlebox.data import Events, ReadOptions, Source, Trials, read
+from puzzlebox.engine.replay import replay as replay_spans
+from puzzlebox.errors import PuzzleboxError
+from puzzlebox.inference.likelihood import Likelihood, as_given
+from puzzlebox.inference.units import Units, unit_keys
+from puzzlebox.models import ModelLike
+
+Parameters: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
+
+
+def log_likelihood(
+    model: ModelLike,
+    data: Source,
+    parameters: Parameters | None = None,
+    *,
+    by: By = "all",
+    **read_options: Unpack[ReadOptions],
+) -> float | pd.Series:
+    """The log-likelihood: a number, or a Series over the subjects or sessions that `by` asks for.
+
+    `parameters` is a dictionary, or a table such as `fit.parameters` with a row for each subject or session. Every
+    parameter that the model does not fix by default must be given.
+    """
+    likelihood, values, _ = _assigned(model, read(data, **read_options), parameters)
+    record, spans = likelihood.record, likelihood.units
+    each = replay_spans(likelihood.program, record, values[spans.owner], spans.starts, spans.stops)[:, 0]
+    if by == "all":
+        return float(each.sum())
+    totals = np.add.reduceat(each, Units.of(record, by).first[:-1])
+    keys = unit_keys(record, by)
+    return keys.assign(log_likelihood=totals).set_index(list(keys.columns))["log_likelihood"]
+
+
+def replay(
+    model: ModelLike, data: Source, parameters: Parameters | None = None, **read_options: Unpack[ReadOptions]
+) -> pd.DataFrame:
+    """Every row of the data, with the model's one-step-ahead probabilities and latent variables at these parameters."""
+    observed = read(data, **read_options)
+    likelihood, values, unknown = _assigned(model, observed, parameters)
+    return as_given(likelihood.table(values, unknown), observed)
+
+
+def _assigned(
+    model: ModelLike, data: Trials | Events, parameters: Parameters | None
+) -> tuple[Likelihood, Floats, Flags]:
+    """Also each unit's values of all the entries, and which of those were left empty."""
+    empty: dict[str, Flags] = {}
+    if isinstance(parameters, pd.DataFrame):
+        pooled = "subject" not in parameters or (len(parameters) == 1 and parameters["subject"].iloc[0] == "all")
+        by: By = "session" if "session" in parameters else "all" if pooled else "subject"
+        likelihood = Likelihood.of(model, data, by)
+        rows = parameters if by == "all" else _in_unit_order(parameters, unit_keys(likelihood.record, by))
+        space, rows = likelihood.space, rows[[name for name in rows if likelihood.space.knows(name)]]
+        given = {name: rows[name].fillna(space.probes[0, space.positions(name)[0]]).to_numpy() for name in rows}
+        empty = {name: rows[name].isna().to_numpy() for name in rows}
+    else:
+        likelihood, given = Likelihood.of(model, data, "all"), {} if parameters is None else dict(parameters)
+    space = likelihood.space
+    values = space.assign(given, len(likelihood.units))
+    if missing := [entry.name for entry in space.free if entry.name not in given and entry.declared_as not in given]:
+        raise PuzzleboxError(f"{likelihood.model.name} needs a value for {', '.join(missing)}.")
+    unknown = np.zeros(values.shape, bool)
+    for name, units in empty.items():
+        unknown[:, space.positions(name)] = units[:, None]
+    likelihood.refuse_unhandled_gaps(values)
+    _refuse_needed_blanks(likelihood, values, unknown)
+    return likelihood, values, unknown
+
+
+def _refuse_needed_blanks(likelihood: Likelihood, values: Floats, unknown: Flags) -> None:
+    """A fit leaves a value empty where it makes no difference. Anywhere else, nothing can stand in for it."""
+    for probe in likelihood.space.probes[1:] if unknown.any() else ():
+        change = likelihood.at(np.where(unknown, probe, values)) - likelihood.at(values)
+        if (needed := unknown & ~(np.abs(change) < 1e-6)).any():
+            unit, position = np.argwhere(needed)[0]
+            whose = unit_keys(likelihood.record, likelihood.by).iloc[unit].to_dict()
+            raise PuzzleboxError(f"The parameters have no {likelihood.space.entries[position].name} for {whose}.")
+
+
+def _in_unit_order(parameters: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:
+    index = pd.MultiIndex.from_frame(parameters[[name for name in keys if name in parameters]].astype(str))
+    if index.has_duplicates:
+        raise PuzzleboxError(f"The parameters have two rows for {', '.join(index[index.duplicated()][0])}.")
+    rows = index.get_indexer(pd.MultiIndex.from_frame(keys[index.names].astype(str)))
+    if (rows < 0).any():
+        raise PuzzleboxError(f"The parameters have no row for {keys.iloc[int(rows.argmin())].to_dict()}.")
+    return parameters.iloc[rows]

@@ -1,0 +1,111 @@
+"""A task of the user's choosing, for as long as each recorded session lasted."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from puzzlebox import tasks
+from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.core import Agent, Script, Task, World
+from puzzlebox.core.chamber import Chamber
+from puzzlebox.data import Events, Trials, read
+from puzzlebox.data.cleaning.roles import ROLES
+from puzzlebox.engine.rollout import Seed
+from puzzlebox.errors import PuzzleboxError
+from puzzlebox.simulation.design import Design, starts_of
+from puzzlebox.simulation.option_pairing import paired_options
+from puzzlebox.simulation.simulator import Simulator
+from puzzlebox.simulation.wrappers import relabelled
+
+_KEPT = (*ROLES, "time", "event", "option", "amount", "cut_off", "next_state", "next_available")
+
+
+@dataclass(frozen=True, eq=False)
+class NamedTask(Design):
+    """The model runs under the data's own labels, so its parameters mean what they did in the fit."""
+
+    task: World
+    pairing: Integers  # for each fresh memory and recorded option, the task's option
+    _simulators: dict[type[Agent], Simulator] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, data: Trials | Events, task: World) -> Self:
+        """Refuses a task of another kind than the data."""
+        if isinstance(data, Events) != isinstance(task, Chamber):
+            kinds = ("continuous time", "trials")[:: 1 if isinstance(task, Chamber) else -1]
+            raise PuzzleboxError(f"The task {task.name} runs in {kinds[0]}, but these data are in {kinds[1]}.")
+        theirs, ours = task.layout.options, data.options
+        if len(theirs) != len(ours):
+            raise PuzzleboxError(f"The task {task.name} has {len(theirs)} options, but these data have {len(ours)}.")
+        if isinstance(data, Events):
+            task = tasks.task(task, duration=float((data.session_ends - data.session_beginnings).max()))
+        pairing = paired_options(data, task)
+        found, counts = np.unique(pairing, axis=0, return_counts=True)
+        pairs = [(theirs[index], name) for name, index in zip(ours, found[counts.argmax()], strict=True)]
+        others = len(pairing) - counts.max()
+        sentence = (
+            f"The task {task.name} is taken as given, with sessions as long as the recorded ones "
+            "and every choice free. "
+            + "".join(f"Its option {old} stands for {new}. " for old, new in sorted(pairs) if old != new)
+            + f"In {others:,} of {len(pairing):,} sessions, the rewards pair the options otherwise. " * bool(others)
+            + "It was not tested against the rewards, except through the summaries of reward."
+        )
+        return cls(data, sentence, task, pairing)
+
+    def select(self, rows: Flags) -> Self:
+        assert isinstance(self.data, Trials)
+        kept = np.logical_or.reduceat(rows, self.data.memory_starts[:-1])
+        return replace(self, data=self.data.select(rows), pairing=self.pairing[kept])
+
+    def _run(self, model: type[Agent], values: Floats, seed: Seed) -> Trials | Events:
+        data, task = self.data, self.task
+        if isinstance(data, Events):
+            table, run = self._table(model, values, seed, None)
+            length = (data.session_ends - data.session_beginnings)[run]
+            keys = {name: data.table[name].array.take(data.session_starts[run]) for name in self._carried(table)}
+            kept = (table["time"] < length) | (table["event"] == "end")
+            return read(table.assign(time=np.minimum(table["time"], length), **keys)[kept])
+        assert isinstance(task, Task)
+        counted = np.flatnonzero(task.continuing | (data.step == 0))
+        first = np.searchsorted(counted, data.memory_starts)
+        table, run = self._table(model, values, seed, Script({}, first))
+        rows = counted[first[run] + table["step" if task.continuing else "trial"].to_numpy() - 1]
+        names = [*self._carried(table), *(name for name in ("block", "trial") if name in data.table)]
+        names += ["schedule_block"] * ("schedule_block" in data.table and "schedule_block" not in table)
+        keys = {name: data.table[name].array.take(rows) for name in names}
+        return read(table.assign(**keys), options=list(data.options), reset_on=data.reset_on)
+
+    def _carried(self, simulated: pd.DataFrame) -> list[str]:
+        return ["subject", "session", *(name for name in self._of_whole_sessions if name not in simulated)]
+
+    @cached_property
+    def _of_whole_sessions(self) -> list[str]:
+        """The real table's columns that describe whole sessions, such as a treatment."""
+        table, starts = self.data.table, starts_of(self.data)[2]
+        first = np.repeat(starts[:-1], np.diff(starts))
+        further = {n: pd.factorize(table[n])[0] for n in table if n not in _KEPT and not n.startswith("reward_")}
+        return [name for name, codes in further.items() if (codes[first] == codes).all()]
+
+    def _table(
+        self, model: type[Agent], values: Floats, seed: Seed, script: Script | None
+    ) -> tuple[pd.DataFrame, Integers]:
+        """A rollout, and the run of each row."""
+        options = self.data.options
+        as_it_is = options == self.task.layout.options and (self.pairing == np.arange(len(options))).all()
+        if model not in self._simulators:
+            self._simulators[model] = Simulator(model, self.task if as_it_is else relabelled(self.task, options))
+        simulator, conditions = (
+            self._simulators[model],
+            {} if as_it_is else {"pairing": np.eye(len(options))[self.pairing]},
+        )
+        table = simulator.table(simulator.rollout(values, 0, seed, script, conditions))
+        # Columns that the real table lacks would give the summaries of the replicate another footing.
+        kept = (
+            {*_KEPT, *model.columns, *self.data.table}
+            - {"subject", "session"}
+            - ({"schedule_block"} - {*self.data.table})
+        )
+        return table[[name for name in table if name in kept]], table["subject"].to_numpy() - 1
