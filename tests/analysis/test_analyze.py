@@ -194,6 +194,7 @@ def test_a_small_steady_lead_does_not_beat_a_simpler_model():
 
     def chosen(lead):
         clusters = comparison.clusters.assign(**{larger: comparison.clusters[simple] + lead / 6})
-        return Ranking(replace(comparison, table=table, clusters=clusters), "random").chosen
+        models = {name: pb.model(name) for name in ("random", simple, larger)}
+        return Ranking(replace(comparison, table=table, clusters=clusters), models, ["random"]).chosen
 
     assert [chosen(4), chosen(6)] == [simple, larger]

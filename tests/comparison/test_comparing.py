@@ -59,7 +59,9 @@ def test_exceedance_of_two_models_is_the_beta_distributions(subjects):
 def test_the_omnibus_risk_is_exact_where_every_subject_is_certain():
     evidence = np.repeat([[0, -500], [-500, 0]], [7, 3], axis=0)
     if_equal, if_not = 0.5**10, 1 / (11 * 120)  # 120 ways to choose 7 of 10
-    assert pb.select_models(evidence).omnibus_risk == pytest.approx(if_equal / (if_equal + if_not))
+    selection, risk = pb.select_models(evidence), if_equal / (if_equal + if_not)
+    assert selection.omnibus_risk == pytest.approx(risk)
+    assert selection["protected_exceedance"][0] == pytest.approx((1 - risk) * stats.beta.sf(0.5, 8, 4) + risk / 2)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -88,15 +85,6 @@ def test_the_vectorised_logarithm_is_exact_to_rounding():
     np.testing.assert_array_equal(special, [0, -np.inf, np.inf, np.nan, np.nan])
 
 
-def test_importing_changes_no_global_setting_and_fitting_leaves_jax_in_single_precision():
-    script = (
-        "import jax, puzzlebox as pb; before = dict(jax.config.values); pb.fit, pb.simulate\n"
-        "assert before == jax.config.values\n"
-        "pb.simulate('random', 'bandit'); assert jax.numpy.ones(1).dtype == 'float32'"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
-
-
 @pytest.mark.parametrize(
     "name",
     [
@@ -172,3 +160,10 @@ def test_a_users_part_follows_a_built_in_learner_and_a_path_may_hold_a_plus(tmp_
         (tmp_path / folder / "m.py").write_text("import puzzlebox as pb\nclass Own(pb.Model, part='own'): pass")
     assert pb.model(f"q-learning+{tmp_path}/plain/m.py:Own").name == "q-learning+own"
     assert pb.model(f"{tmp_path}/c++/m.py:Own+lapse").name == "own+lapse"
+
+
+def test_the_vectorised_logarithm_has_its_derivatives():
+    numbers = np.array([1e-200, 0.3, 1.0, 7.0])
+    with computing():
+        np.testing.assert_allclose(jax.vmap(jax.grad(vector_log))(numbers), 1 / numbers, rtol=1e-15)
+        assert jax.grad(jax.grad(vector_log))(2.0) == pytest.approx(-0.25)

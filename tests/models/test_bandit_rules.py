@@ -106,3 +106,9 @@ def test_the_order_of_parts_does_not_matter():
     parameters = {"learning_rate": 0.5, "epsilon": 0.2, "lapse": 0.5}
     for name in ("q-learning+lapse+epsilon-greedy", "q-learning+epsilon-greedy+lapse"):
         np.testing.assert_allclose(probability_of_a(name, parameters), [0.5, 0.7, 0.7, 0.3])
+
+
+def test_forgetting_acts_only_in_the_state_that_is_visited():
+    rows = pd.DataFrame({"state": list("xyyxx"), "choice": list("aabba"), "reward": [1, 1, 1, 0, 0]})
+    values = DELTA | {"forgetting_rate": 0.2}
+    np.testing.assert_allclose(pb.replay("q-learning+forgetting", rows, values)["value_a"], [0, 0, 0.5, 0.5, 0.4])

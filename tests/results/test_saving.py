@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -86,4 +87,33 @@ def test_loading_runs_no_code_and_refuses_a_later_format(fitted, tmp_path):
     assert len(pb.load(tmp_path).parameters) == 4
     (tmp_path / "run.json").write_text(json.dumps(run | {"format_version": 99}))
     with pytest.raises(pb.PuzzleboxError, match="newer puzzlebox"):
+        pb.load(tmp_path)
+
+
+def edit(file, change):
+    change(pd.read_csv(file, dtype=str, keep_default_na=False)).to_csv(file, index=False)
+
+
+def test_columns_are_loaded_by_name(fitted, tmp_path):
+    fitted.save(tmp_path)
+    edit(tmp_path / "parameters.csv", lambda table: table.assign(age="30").iloc[::-1, ::-1])
+    loaded = pb.load(tmp_path).parameters[::-1]
+    assert loaded["subject"].tolist() == fitted.parameters["subject"].tolist()
+    assert loaded["learning_rate"].tolist() == fitted.parameters["learning_rate"].tolist()
+    edit(tmp_path / "parameters.csv", lambda table: table.drop(columns="learning_rate"))
+    with pytest.raises(pb.PuzzleboxError, match="lost the column 'learning_rate'"):
+        pb.load(tmp_path)
+
+
+@pytest.mark.parametrize("format_version", [1, 2])
+@pytest.mark.parametrize("name", ["parameters.csv", "trials.csv", "group.csv"])
+@pytest.mark.parametrize("within_a_row", [False, True])
+def test_a_truncated_table_is_refused(fitted, tmp_path, format_version, name, within_a_row):
+    if format_version == 1:
+        shutil.copytree(Path(__file__).parent / "saved_format_1", tmp_path, dirs_exist_ok=True)
+    else:
+        fitted.save(tmp_path)
+    text = (tmp_path / name).read_text()
+    (tmp_path / name).write_text(text[:-6] if within_a_row else text[: text.rindex("\n", 0, -1) + 1])
+    with pytest.raises(pb.PuzzleboxError, match="Cannot load"):
         pb.load(tmp_path)

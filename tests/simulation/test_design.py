@@ -126,8 +126,8 @@ def test_a_named_task_takes_the_labels_and_lengths_of_the_data():
     pd.testing.assert_series_equal(
         copy.groupby("subject").size(), table.groupby("subject").size(), check_index_type=False
     )
-    assert (copy["reward"] == (copy["choice"] == "left")).all()
-    assert (copy["p_left"] == 1).all()
+    assert (copy["reward"] == copy["p_left"].where(copy["choice"] == "left", copy["p_right"])).all()
+    assert (copy["p_left"] + copy["p_right"] == 1).all()
 
 
 def test_a_named_task_must_suit_the_data():

@@ -99,3 +99,17 @@ def test_what_cannot_be_bridged_is_refused():
         tasks.from_gymnasium("Nowhere-v0")
     with pytest.raises(pb.PuzzleboxError, match="continuous time"):
         tasks.to_gymnasium("concurrent-vi")
+
+
+@pytest.mark.parametrize("through_gymnasium", [False, True])
+def test_a_truncated_episode_bootstraps_from_the_state_that_was_reached(through_gymnasium):
+    loop = {"x": {"go": {"to": "y", "reward": 1}}, "y": {"go": {"to": "x", "reward": 1}, "quit": "end"}}
+    world = tasks.MDP.from_table(loop, step_limit=0 if through_gymnasium else 3)
+    if through_gymnasium:
+        world = tasks.from_gymnasium(gymnasium.wrappers.TimeLimit(tasks.to_gymnasium(world), 3))
+    settings = {"learning_rate": 1.0, "inverse_temperature": 0.0, "discount": 0.5}
+    learned = pb.final_memory("q-learning", world, settings, trials=100)["values"][0]
+    np.testing.assert_allclose(learned[:2, 0], 1 / (1 - 0.5))
+    table = pb.simulate("q-learning", world, settings, trials=20, inner=["prediction_error"])
+    again = pb.replay("q-learning", table.drop(columns="prediction_error"), settings)
+    np.testing.assert_allclose(again["prediction_error"], table["prediction_error"], atol=1e-12)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import puzzlebox as pb
@@ -77,7 +78,7 @@ def rows_of(*all_units):
 @pytest.mark.parametrize(("subjects", "sessions"), [(1, 1), (3, 2), (3, 7), (25, 1)])
 def test_the_search_never_touches_the_rows_of_the_final_score(subjects, sessions):
     data = pb.read(pb.simulate("q-learning", "baited", subjects=subjects, sessions=sessions, trials=80))
-    searching, final, _ = model_search._divided(model_search._Family.of("q-learning", [], data, Fitting()), "subject")
+    searching, final, _ = model_search._divided(model_search._Family.of("q-learning", [], data, Fitting()))
     inner, scored = searching.folds, rows_of(final.folds.through) - rows_of(final.folds.training)
     assert len(scored) >= len(data) / 20
     assert not scored & rows_of(inner.training, inner.through)
@@ -139,3 +140,68 @@ def test_drift_takes_animals_as_the_unit(sticky):
     assert result.verdict == "Across 6 subjects, learning_rate rises by 0.1 per session."
     with pytest.raises(pb.PuzzleboxError, match="each session"):
         drift(pb.fit("q-learning", sticky))
+
+
+def test_drift_does_not_take_the_alphabet_for_time():
+    rates = {"pre": 0.1, "post": 0.3, "followup": 0.6}
+    visits = [
+        pb.simulate("q-learning", "reversal", {"learning_rate": rate}, subjects=8, seed=day).assign(
+            session=name, day=day
+        )
+        for day, (name, rate) in enumerate(rates.items())
+    ]
+    fit = pb.fit("q-learning", pd.concat(visits, ignore_index=True), by="session", intervals=False)
+    with pytest.raises(pb.PuzzleboxError, match=r"order=\['pre', 'post', 'followup'\]"):
+        drift(fit)
+    for order in (list(rates), "day"):
+        assert drift(fit, order=order).table.loc[0, "slope"] == pytest.approx(0.25, abs=0.07)
+
+
+def test_drift_is_not_flattened_by_shrinkage():
+    rates = np.tile([0.2, 0.35, 0.5, 0.65], 12)
+    table = pb.simulate("q-learning", "reversal", {"learning_rate": rates}, subjects=48, trials=100)
+    table = table.assign(subject=(table["subject"] - 1) // 4, session=(table["subject"] - 1) % 4)
+    slope = drift(pb.fit("q-learning", table, by="session", method="em")).table.loc[0]
+    assert slope["lower"] < 0.15 < slope["upper"]
+
+
+@pytest.mark.parametrize("labels", [("rich", "lean"), ("b", "a"), "counterbalanced"])
+def test_a_named_tasks_options_are_paired_by_what_they_pay(labels):
+    task = "bandit(probabilities=(0.8, 0.2))"
+    table = pb.simulate("q-learning", task, subjects=8, trials=80)[["subject", "trial", "choice", "reward"]]
+    first = table["choice"] == "a"
+    if labels == "counterbalanced":
+        first, labels = first ^ (table["subject"] % 2 == 0), ("left", "right")
+    fit = pb.fit("q-learning", table.assign(choice=np.where(first, *labels)), intervals=False)
+    assert not check(fit, task=task).failures
+
+
+class Separate(pb.model("q-learning")):
+    columns = ("gain", "loss")
+
+    def learn(self, trial):
+        super().learn(trial._replace(reward=trial.columns["gain"] - trial.columns["loss"]))
+
+
+def test_outcomes_that_are_read_as_columns_follow_the_models_own_choices():
+    table = pb.simulate("q-learning", "reversal", {"learning_rate": 0.5}, subjects=8, trials=120)
+    table = table.assign(gain=table["reward"], loss=1 - table["reward"], reward=2 * table["reward"] - 1)
+    result = check(pb.fit(Separate, table, intervals=False))
+    assert not result.failures
+    assert result.example.table.eval("gain - loss == reward").all()
+
+
+def test_a_bias_of_the_fit_is_taken_off_the_expectation():
+    simulated = np.random.default_rng(0).normal(5.0, 0.1, (99, 1))
+    # Replicates of a true model's fits come out 1 too high, so data at 4 are what that model leads one to expect.
+    row = _compared(np.array([4.0]), simulated, bias=np.array([1.0])).iloc[0]
+    assert (row["lower"] + row["upper"]) / 2 == pytest.approx(4.0, abs=0.05)
+    assert row["distance"] == pytest.approx(0, abs=0.05)
+
+
+def test_the_bias_is_what_replicates_of_a_fit_exceed_its_data_by():
+    """A prior that pulls the inverse temperature down makes replicates earn less than the data."""
+    table = pb.simulate("q-learning", "reversal", {"inverse_temperature": 8}, subjects=20, trials=60)
+    fit = pb.fit("q-learning", table, method="map", prior={"inverse_temperature": "link-normal(0, 0.4)"})
+    row = check(fit).table.set_index("statistic").loc["stay"]
+    assert row["simulated"] < (row["lower"] + row["upper"]) / 2 - 0.02

@@ -106,7 +106,7 @@ def _read_table(path: Path, run: Json) -> pd.DataFrame:
     if missing := [name for name in kinds if name not in names]:
         raise ValueError(f"it has lost the column {missing[0]!r}")
     empty = {name: [""] if kinds.get(name) == "str" else ["", "nan", "n/a"] for name in names}
-    options: Json = {"dtype": kinds, "keep_default_na": False, "na_values": empty, "float_precision": "round_trip"}
+    options: Json = {"dtype": kinds, "keep_default_na": False, "na_values": empty}
     table = pd.read_csv(path, sep=separator, names=names, header=0, index_col=False, **options)
     with path.open("rb") as file:
         length = file.seek(-1, 2) + 1

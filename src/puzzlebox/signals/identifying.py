@@ -78,8 +78,7 @@ def signal(
         channels, centres = cut(trace, names, trials, event, edges), np.round((edges[1:] + edges[:-1]) / 2, 9)
         asked |= {"trace": trace, "event": event, "window": window, "bin_width": bin_width}
     controls = controls_of(trials.table, several(control))
-    if at == "outcome":
-        controls = np.hstack([controls, curvature_in(trials.reward)])
+    curvature = curvature_in(trials.reward) if at == "outcome" else controls[:, :0]
 
     fitted = fit_of(model, trials, fitting)
     own = quantities_of(fitted, trials)
@@ -90,7 +89,7 @@ def signal(
     terms = {name: term for candidate in candidates.values() for name, term in candidate.items()}
     terms |= _bends(at, trials, own)
     wanted = trials.step == 0 if at == "onset" else trials.ends_episode
-    recordings, left_out = recordings_of(trials, channels, unit, terms, controls, wanted & trials.teaches)
+    recordings, left_out = recordings_of(trials, channels, unit, terms, controls, curvature, wanted & trials.teaches)
     # At the outcome, anything that goes with reward would pass for a response of its own, a bend at zero included.
     given = ("reward",) * (at == "outcome")
     scores = rank(recordings, {name: tuple(candidate) for name, candidate in candidates.items()}, given, fitting.seed)

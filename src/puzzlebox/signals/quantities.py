@@ -1,6 +1,8 @@
 """A fitted model's latent variables, as trial-wise regressors."""
 
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -14,6 +16,8 @@ from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.fitting import fitted as fit_likelihood
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.models import ModelLike
+from puzzlebox.results import Note
+from puzzlebox.results.notes import notes_on
 
 # What each kind of learner expects when a trial begins.
 READ_OUTS = {"sarsa": "chosen_value", "q-learning": "best_value", "actor-critic": "state_value"}
@@ -28,19 +32,29 @@ def regressors(data: Source, *, model: ModelLike = "q-learning", **options: Unpa
     """
     fitting = Fitting.of(options, method="map")
     trials = read_trials(fitting.read(data))
-    own = quantities_of(fit_of(model, trials, fitting), trials)
+    own = quantities_of(fitted := fit_of(model, trials, fitting), trials)
+    for note in notes_on(fitted.notes, "flat"):
+        warnings.warn(note, stacklevel=2)
     table = trials.table.rename(columns={name: f"{name}_input" for name in own})
     return trials.in_input_order(table.assign(**own))
 
 
 def fit_of(model: ModelLike, trials: Trials, fitting: Fitting) -> Fit:
-    """The fit to the choices that the regressors come from."""
-    return fit_likelihood(fitting.likelihoods([model], trials)[0], trials, fitting)
+    """The fit to the choices that the regressors come from. Where the choices say nothing, defaults stand in."""
+    fitted = fit_likelihood(fitting.likelihoods([model], trials)[0], trials, fitting)
+    flat = fitted.estimates.flat
+    text = (
+        f"The choices of {flat.any(axis=1).sum():,} of {len(flat):,} units say nothing about "
+        f"{', '.join(np.array(fitted.names)[flat.any(axis=0)])}, so their regressors rest on default values. "
+        "Set your own with --fix."
+    )
+    notes = (Note(text, "assumed", "flat") if note.topic == "flat" else note for note in fitted.notes)
+    return replace(fitted, notes=tuple(notes))
 
 
 def quantities_of(fitted: Fit, trials: Trials) -> dict[str, Floats]:
     """What the model adds to each row, in the order in which the trials ran."""
-    added = fitted.rows.iloc[:, trials.table.shape[1] :]
+    added = fitted.likelihood.table(fitted.values).iloc[:, trials.table.shape[1] :]
     own = {str(name): column.to_numpy(float) for name, column in added.items()}
     if "chosen_value" in own:  # an instruction leaves one option, however many the table lists
         told = forced(trials) & trials.teaches

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from puzzlebox.arrays import Floats, Integers
+from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import labels, listed, parse_numbers
 from puzzlebox.errors import DataError
@@ -83,9 +83,14 @@ def recordings_of(
     unit: str | None,
     terms: Mapping[str, Floats],
     controls: Floats,
-    wanted: np.ndarray,
+    curvature: Floats,
+    wanted: Flags,
 ) -> tuple[list[Recording], list[Note]]:
-    """The recordings on the `wanted` rows that have every number, and notes on what was left out."""
+    """The recordings on the `wanted` rows that have every number, and notes on what was left out.
+
+    Ordinary regression, which is there to compare with other tools, has the user's controls and no `curvature`.
+    """
+    asked, controls = controls, np.hstack([controls, curvature])
     regressors, session = np.column_stack([*terms.values(), controls]), spans(trials.session_starts)
     complete = wanted & np.isfinite(regressors).all(axis=1)
     units = labels(column_of(trials.table, unit), identifier=True) if unit else None
@@ -105,7 +110,7 @@ def recordings_of(
             if not filtered.recorded.any():
                 skipped.append(f"{name} of subject {subject}")
                 continue
-            with_mean = np.column_stack([np.ones(len(rows)), controls[rows]])
+            with_mean = np.column_stack([np.ones(len(rows)), asked[rows]])
             ordinary = Regression.given(with_mean, terms, regressors[rows, : len(terms)], values[rows])
             leverage = white.leverage + controls.shape[1] / len(rows)
             found.append(Recording(subject, name, rows, filtered, ordinary, leverage))

@@ -56,6 +56,16 @@ class Recovery(Result):
     estimates: pd.DataFrame  # every simulated unit's true and recovered values
     power: pd.DataFrame | None
 
+    @property
+    def verdict(self) -> str:
+        if (known := self.table.dropna(subset="correlation")).empty:
+            return "No parameter varies enough to correlate its true and recovered values."
+        worst = known.loc[known["correlation"].idxmin()]
+        return (
+            f"True and recovered values correlate least for {worst['parameter']} of {worst['model']} "
+            f"({worst['correlation']:.2f})."
+        )
+
 
 def recover(
     model: ModelLike | Fit | Sequence[ModelLike | Fit],

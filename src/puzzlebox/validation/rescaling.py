@@ -28,6 +28,14 @@ class Rescaling(Result):
     table: pd.DataFrame
     stays: pd.DataFrame
 
+    @property
+    def verdict(self) -> str:
+        p_values = self.table["p_value"].dropna()
+        return (
+            f"The rescaled stays of {(p_values < 0.05).sum():,} of {len(p_values):,} subjects depart from the "
+            "exponential (Kolmogorov-Smirnov, p < 0.05, uncorrected)."
+        )
+
 
 def time_rescaling(fit: Fit) -> Rescaling:
     """Measure each stay in units of the fitted hazard, and test whether the results are exponential with mean 1.
