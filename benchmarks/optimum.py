@@ -14,8 +14,10 @@ STARTS = 120
 def shortfalls(objective):
     box, units = Objective(objective.likelihood), np.arange(len(objective.likelihood.units))
     starts = np.random.default_rng(0).uniform(box.low, box.high, (len(units) * STARTS, len(box.low)))
-    heights = objective.maximise(objective.to_point(box.to_values(starts)), np.repeat(units, STARTS), 1e-6).log_density
-    return heights.reshape(len(units), STARTS).max(axis=1) - find_optima(objective).log_density
+    log_likelihoods = objective.maximise(
+        objective.to_point(box.to_values(starts)), np.repeat(units, STARTS), 1e-6
+    ).log_density
+    return log_likelihoods.reshape(len(units), STARTS).max(axis=1) - find_optima(objective).log_density
 
 
 def main():

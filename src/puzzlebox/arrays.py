@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.int64]
+Numbers = NDArray[np.number | np.bool_]
 Flags = NDArray[np.bool_]
 Column = NDArray[Any]  # of any type, with rows first
 Columns = dict[str, Column]

@@ -105,11 +105,11 @@ def test_patching_rows_of_a_large_table_equals_updating_all_of_it(name, monkeypa
         return table, likelihood(values, gradient=True)
 
     assert len(pb.task("maze").layout.states) > patches._MOST_DENSE_STATES
-    patched_table, patched_heights = results()
+    patched_table, patched_log_likelihoods = results()
     monkeypatch.setattr(patches, "_MOST_DENSE_STATES", 10**6)
-    table, heights = results()
+    table, log_likelihoods = results()
     assert patched_table.equals(table)
-    np.testing.assert_allclose(patched_heights, heights, rtol=1e-10, atol=1e-12)
+    np.testing.assert_allclose(patched_log_likelihoods, log_likelihoods, rtol=1e-10, atol=1e-12)
 
 
 def variant(**members):

@@ -93,8 +93,8 @@ def test_the_gaussian_solution_equals_one_big_normal_distribution():
     )
     observed, roots = generator.normal(size=(6, 2)), generator.normal(size=(6, 2, 4))
     noise, spreads = roots @ roots.swapaxes(1, 2), generator.uniform(0.3, 1, (2, 3))
-    heights = np.array([stats.multivariate_normal(cov=each).logpdf([0, 0]) for each in noise])
-    approximation = GaussianApproximation.touching(observed, heights, np.zeros((6, 2)), np.linalg.inv(noise))
+    log_likelihoods = np.array([stats.multivariate_normal(cov=each).logpdf([0, 0]) for each in noise])
+    approximation = GaussianApproximation.touching(observed, log_likelihoods, np.zeros((6, 2)), np.linalg.inv(noise))
 
     def brute_force(spreads):
         prior = np.zeros((6, 2, 6, 2))

@@ -88,8 +88,8 @@ def test_the_ends_of_the_ranges_give_no_nan(name):
     likelihood = case_of(name).likelihood
     low, high = np.array([entry.search for entry in likelihood.space.free]).reshape(-1, 2).T
     corners = np.where(np.random.default_rng(0).random((64, len(low))) < 0.5, low, high)
-    heights = likelihood(corners, np.arange(64) % 5)[:, 0]
-    assert (heights <= 1e-9).all()
+    log_likelihoods = likelihood(corners, np.arange(64) % 5)[:, 0]
+    assert (log_likelihoods <= 1e-9).all()
 
 
 @each(WITH_LIKELIHOOD)

@@ -1,13 +1,12 @@
 """Small tools that all the summaries share. A "group" is a run of consecutive rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.arrays import Column, Columns, Flags, Floats, Integers, Numbers
 from puzzlebox.data.trials import run_starts
 from puzzlebox.errors import PuzzleboxError
 
@@ -16,7 +15,7 @@ class NotApplicableError(PuzzleboxError):
     """These data cannot give this summary. `describe` turns the reason into a note."""
 
 
-def require(condition: Any, reason: str) -> None:
+def require(condition: object, reason: str) -> None:
     """Stop with the reason, which completes the sentence "There is no such summary, because ..."."""
     if not condition:
         raise NotApplicableError(reason)
@@ -27,7 +26,7 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     return np.asarray(numerator) / np.where(np.asarray(denominator) == 0, np.nan, denominator)
 
 
-def shares_of(counts: NDArray[Any]) -> Floats:
+def shares_of(counts: Numbers) -> Floats:
     """Each row divided by its total."""
     return ratio(counts, counts.sum(axis=-1, keepdims=True))
 
@@ -43,12 +42,14 @@ def means(group: Integers, values: Floats, size: int) -> Floats:
     return ratio(totals(group[known], values[known], size), totals(group[known], None, size))
 
 
-def cross_totals(group: Integers, option: NDArray[Any], values: ArrayLike | None, shape: tuple[int, int]) -> Floats:
+def cross_totals(
+    group: Integers, option: NDArray[np.integer], values: ArrayLike | None, shape: tuple[int, int]
+) -> Floats:
     """Totals as a table of groups by options."""
     return totals(group * shape[1] + option, values, shape[0] * shape[1]).reshape(shape)
 
 
-def changes(values: NDArray[Any]) -> Flags:
+def changes(values: Column) -> Flags:
     """Which rows differ from the row before. The first does."""
     return run_starts(list(np.atleast_2d(values.T)))
 
@@ -59,7 +60,7 @@ def numbering(opens: Flags) -> Integers:
     return np.repeat(np.arange(len(starts)), np.diff(starts, append=len(opens)))
 
 
-def running_total(values: NDArray[Any], group: Integers) -> Floats:
+def running_total(values: Numbers, group: Integers) -> Floats:
     """The sum of the earlier values in the same group."""
     return pd.Series(values, dtype=float).groupby(group).cumsum().to_numpy() - values
 
@@ -70,6 +71,6 @@ def mean_over_subjects(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return groups.agg(mean="mean", standard_error="sem", subjects="size").reset_index()
 
 
-def per_option(prefix: str, options: Sequence[str], values: NDArray[Any]) -> dict[str, NDArray[Any]]:
+def per_option(prefix: str, options: Sequence[str], values: Column) -> Columns:
     """Columns `<prefix>_<option>` from a table of rows by options."""
     return {f"{prefix}_{option}": column for option, column in zip(options, values.T, strict=True)}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ _PREFIXES = {
 _ROW_ROLES = ("trial", "choice", "event")  # a table with one of these has a row per trial or event
 
 
-def load_counts(source: Source, read_options: Mapping[str, Any]) -> pd.DataFrame | None:
+def load_counts(source: Source, read_options: Mapping[str, object]) -> pd.DataFrame | None:
     """The source as a table of counts, with `column` and `where` applied; None if it is something else."""
     settings = settle(read_options)
     if isinstance(source, Trials | Events):

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.arrays import Column, Flags, Floats, Integers, Numbers
 from puzzlebox.behavior.common import changes, means, numbering, ratio, require
 from puzzlebox.behavior.conditions import Conditions, best_option, conditions_of, programmed
 from puzzlebox.data.trials import Trials
@@ -122,7 +121,7 @@ class Choices:
             could &= self.available[np.arange(len(self)), earlier]
         return could, could & (earlier == self.choice)
 
-    def count(self, values: NDArray[Any]) -> NDArray[Any]:
+    def count(self, values: Numbers) -> Column:
         """The total for each subject."""
         return np.add.reduceat(values, self.subject_starts, dtype=np.int32 if values.dtype == bool else None)
 
@@ -145,7 +144,7 @@ WIN_RULE = (
 _arranged: WeakKeyDictionary[Trials, Choices] = WeakKeyDictionary()
 
 
-def back(values: NDArray[Any], lag: int) -> NDArray[Any]:
+def back(values: Column, lag: int) -> Column:
     """The value `lag` rows up. It wraps round, so it means something only where `depth >= lag`."""
     return np.roll(values, lag, axis=0)
 

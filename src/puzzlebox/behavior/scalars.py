@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from puzzlebox.arrays import Flags, Floats
+from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.behavior.common import NotApplicableError, changes, means, ratio, shares_of, totals
 from puzzlebox.behavior.episodes import Choices, back, choices_of
 from puzzlebox.behavior.event_summaries import session_times, stay_variation
@@ -198,7 +199,7 @@ def _two_step(choices: Choices) -> Named:
     yield "reward_by_transition", (win_common - loss_common) - (win_rare - loss_rare)
 
 
-def _per_minute(timeline: Timeline, session: Any, amounts: Any) -> Floats:
+def _per_minute(timeline: Timeline, session: Integers, amounts: ArrayLike | None) -> Floats:
     size, seconds = len(timeline.subjects), session_times(timeline.events).sum(axis=1)
     return ratio(60 * totals(timeline.subject[session], amounts, size), totals(timeline.subject, seconds, size))
 

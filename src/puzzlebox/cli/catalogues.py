@@ -2,7 +2,10 @@
 
 import shutil
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 import puzzlebox as pb
 
@@ -21,7 +24,7 @@ def tasks() -> None:
     print("Change a setting with --set name=value, or after the name: 'bandit(probabilities=(0.6, 0.4))'.")
 
 
-def _print_entries(heading: str, table: Any, details: tuple[str, ...]) -> None:
+def _print_entries(heading: str, table: "pd.DataFrame", details: tuple[str, ...]) -> None:
     width = min(shutil.get_terminal_size().columns, 120)
     print(f"{heading}\n")
     for entry in table.to_dict("records"):

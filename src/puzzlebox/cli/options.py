@@ -49,7 +49,7 @@ class FitOptions:
     """A folder for finished pieces, from which an interrupted run resumes. By default under -o."""
 
     @property
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self) -> dict[str, object]:
         """As the keywords of `pb.fit`."""
         given = {
             "client" if name == "cluster" else name: value for name, value in vars(self).items() if value is not None
@@ -89,7 +89,7 @@ class Reading:
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
-def named_values(option: str, pairs: list[str] | None) -> dict[str, Any]:
+def named_values(option: str, pairs: list[str] | None) -> dict[str, object]:
     """`name=value` pairs as a dictionary. Values that spell numbers or tuples become them."""
     from puzzlebox.core.naming import literal
 

@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import re
 import runpy
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,7 +23,10 @@ def classes_in(package: str, base: type[Base]) -> list[type[Base]]:
     return found
 
 
-def literal(text: str) -> Any:
+Settings = Mapping[str, Any]  # by name, values of parameters and settings of a task, as a user gives them
+
+
+def literal(text: str) -> object:
     """A number, a truth value or a tuple where the text spells one, and otherwise the text."""
     try:
         value = ast.literal_eval(text.strip())
@@ -31,12 +35,12 @@ def literal(text: str) -> Any:
     return frozen(value)
 
 
-def frozen(value: Any) -> Any:
+def frozen(value: object) -> object:
     """Lists as tuples, which can be part of a key to compiled code."""
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
-def name_and_settings(text: str) -> tuple[str, dict[str, Any]]:
+def name_and_settings(text: str) -> tuple[str, dict[str, object]]:
     """Split `name(setting=value, ...)`."""
     if not (match := re.fullmatch(r"(.*?[^\s])\s*\(\s*(\w+\s*=.*)?\)", text.strip())):
         return text.strip(), {}

@@ -3,12 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import inf, isfinite
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from jax import Array
 
 from puzzlebox.core.rewards import Rewards
+
+
+class Traits(TypedDict, total=False):
+    """The keywords that the shorthands below pass on to `Parameter`."""
+
+    spread: float
+    limit: float
+    unit: Literal["", "reward", "1/reward"]
+    fixed: bool
+    labels: Callable[[Any], Sequence[str]] | None
+    applies: Callable[[Any], bool] | None
 
 
 @dataclass(frozen=True)
@@ -87,22 +98,22 @@ def link_name(low: float, high: float) -> str:
     return ("identity", "log", "logit")[isfinite(low) + isfinite(high)]
 
 
-def rate(meaning: str, typical: float = 0.3, **others: Any) -> Parameter:
+def rate(meaning: str, typical: float = 0.3, **others: Unpack[Traits]) -> Parameter:
     """A parameter between 0 and 1."""
     return Parameter(meaning, 0.0, 1.0, typical, **others)
 
 
-def sensitivity(meaning: str, typical: float = 4.0, **others: Any) -> Parameter:
+def sensitivity(meaning: str, typical: float = 4.0, **others: Unpack[Traits]) -> Parameter:
     """A positive parameter that multiplies rewards, such as an inverse temperature."""
-    return Parameter(meaning, 0.0, inf, typical, unit="1/reward", **others)
+    return Parameter(meaning, 0.0, inf, typical, unit="1/reward").but(**others)
 
 
-def pull(meaning: str, **others: Any) -> Parameter:
+def pull(meaning: str, **others: Unpack[Traits]) -> Parameter:
     """A parameter of either sign that is added to the log odds of a choice."""
     return Parameter(meaning, typical=0.0, limit=20.0).but(**others)
 
 
-def baseline(meaning: str, **others: Any) -> Parameter:
+def baseline(meaning: str, **others: Unpack[Traits]) -> Parameter:
     """A value in units of reward, fixed unless freed: at 0, or at the mean reward where they seldom reach 0."""
     return Parameter(meaning, typical=_neutral, limit=20.0, unit="reward", fixed=True).but(**others)
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, takewhile
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from puzzlebox.arrays import Columns, Flags, Floats, Integers
+from puzzlebox.arrays import Column, Columns, Flags, Floats, Integers
 from puzzlebox.core.layout import Layout
 from puzzlebox.core.rewards import Rewards
 from puzzlebox.data.cells import YES_NO, parse_numbers
@@ -74,7 +74,7 @@ def numbers_for(table: pd.DataFrame, name: str, used: Flags) -> Floats:
     return np.where(unreadable, np.nan, numbers)
 
 
-def by_option(quantities: Mapping[str, NDArray[Any]], options: tuple[str, ...]) -> Columns:
+def by_option(quantities: Mapping[str, Column], options: tuple[str, ...]) -> Columns:
     """Columns of a table, in which a quantity with one number per option becomes `<name>_<option>`."""
     columns = {}
     for name, values in quantities.items():

@@ -3,6 +3,7 @@
 import copyreg
 import sys
 from abc import ABCMeta
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
@@ -88,7 +89,7 @@ def _derived(
     return cast("type[Agent]", ModelType(str(specification), bases, dict(attributes) | own))
 
 
-def _pickled(model: ModelType) -> Any:
+def _pickled(model: ModelType) -> str | tuple[Callable[..., "type[Agent]"], tuple[object]]:
     if "_specification" in vars(model):
         return Specification.build, (model.specification,)
     if getattr(sys.modules.get(model.__module__), model.__qualname__, None) is model:

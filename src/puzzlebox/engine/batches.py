@@ -1,16 +1,14 @@
 """Data in the shapes that compiled code takes. They come in a few sizes, so that new data seldom need new code."""
 
 from collections.abc import Callable
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import NDArray
 
-from puzzlebox.arrays import Columns
+from puzzlebox.arrays import Column, Columns
 from puzzlebox.core.record import Record
 from puzzlebox.engine.backend import Tree, to_device
 
@@ -22,7 +20,7 @@ _on_device: WeakKeyDictionary[Record, dict[str, Array]] = WeakKeyDictionary()
 def padded(columns: Columns) -> dict[str, Array]:
     """Columns on the device, padded to one of a few lengths."""
 
-    def pad(column: NDArray[Any]) -> Array:
+    def pad(column: Column) -> Array:
         room = _LEAST_ROOM if column[:1].size <= 8 else _LEAST_ROOM // 64
         while room < len(column):
             room *= 4 if room < 1 << 22 else 2
@@ -43,7 +41,7 @@ def row_at(columns: dict[str, Array], index: Array) -> dict[str, Array]:
     return {name: column.at[index].get(mode="clip") for name, column in columns.items()}
 
 
-def into_batches(array: NDArray[Any], width: int, batches: int) -> NDArray[Any]:
+def into_batches(array: Column, width: int, batches: int) -> Column:
     """Spans x ... as batches x ... x lanes, filled up with zeros."""
     filler = np.zeros((batches * width - len(array), *array.shape[1:]), array.dtype)
     return np.moveaxis(np.concatenate([array, filler]).reshape(batches, width, *array.shape[1:]), 1, -1)

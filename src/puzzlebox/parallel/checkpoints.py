@@ -3,14 +3,13 @@
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from puzzlebox.arrays import Column
 from puzzlebox.data.writing import replacing
 
-Arrays = tuple[NDArray[Any], ...]
+Arrays = tuple[Column, ...]
 
 
 def file_for(content: object, folder: Path) -> Path:

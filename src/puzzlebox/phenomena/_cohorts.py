@@ -1,17 +1,18 @@
 """Several groups of simulated subjects in one run, which costs a single compilation."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from puzzlebox.arrays import Floats
+from puzzlebox.core.naming import Settings
 from puzzlebox.simulation.simulating import simulate
 
 
 def cohorts(
-    model: str, task: str, settings: Mapping[str, Any], size: int, trials: int, seed: int, inner: Sequence[str] = ()
+    model: str, task: str, settings: Settings, size: int, trials: int, seed: int, inner: Sequence[str] = ()
 ) -> pd.DataFrame:
     """`size` subjects in each group. A list in `settings` has a value for each group, which `group` counts from 0."""
     groups = max((len(value) for value in settings.values() if isinstance(value, list)), default=1)
@@ -20,7 +21,7 @@ def cohorts(
     return table.assign(group=(table["subject"] - 1) // size)
 
 
-def by_trial(table: pd.DataFrame, values: Any) -> Floats:
+def by_trial(table: pd.DataFrame, values: ArrayLike) -> Floats:
     """Values of the rows of `cohorts`, summed within each trial, as groups x subjects x trials."""
     starts = np.flatnonzero(table["step"] == 1) if "step" in table else np.arange(len(table))
     sums: Floats = np.add.reduceat(np.broadcast_to(np.asarray(values, float), len(table)), starts)

@@ -1,17 +1,15 @@
 """What the experiments in continuous time share."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
 
+from puzzlebox.core.naming import Settings
 from puzzlebox.data.events import Events, events_from_table
 from puzzlebox.models import ModelLike
 from puzzlebox.simulation.simulating import simulate
 from puzzlebox.tasks import TaskLike
 
 
-def simulated_events(model: ModelLike, task: TaskLike, given: Mapping[str, Any], subjects: int, seed: int) -> Events:
+def simulated_events(model: ModelLike, task: TaskLike, given: Settings, subjects: int, seed: int) -> Events:
     """A session of each subject, read as a recorded one would be."""
     return events_from_table(simulate(model, task, given, subjects=subjects, seed=seed))
 

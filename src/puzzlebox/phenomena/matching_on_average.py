@@ -5,12 +5,11 @@ m = 1/2 that is the 0.75 of matching on odds of 3 to 1. A learner that really ma
 sessions' own shares tell the two apart.
 """
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from puzzlebox.behavior import probability_matching
+from puzzlebox.core.naming import Settings
 from puzzlebox.data import read_trials
 from puzzlebox.phenomena._checks import Check, above, below, near
 from puzzlebox.report.style import GREY
@@ -25,7 +24,7 @@ ODDS, SESSIONS, TRIALS, CLOSE = 0.75, 400, 600, 0.1
 def run(seed: int, figure: Figure) -> list[Check]:
     """Summarise a mixed group and a group of true matchers, as `describe` would."""
     learns = np.random.default_rng(seed).random(SESSIONS) < 2 * ODDS - 1
-    groups: dict[str, tuple[str, dict[str, Any]]] = {
+    groups: dict[str, tuple[str, Settings]] = {
         "maximise or stay indifferent": ("kalman", {"drift_sd": 0, "inverse_temperature": 40 * learns}),
         "each match": ("win-stay-lose-shift", {"win_stay": 1, "lose_shift": 1}),
     }

@@ -5,11 +5,10 @@ makes income go with the square of time, an exponent of 1/2. On fixed probabilit
 first law, and that is where a learner that matches on interval schedules ends up.
 """
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 
+from puzzlebox.core.naming import Settings
 from puzzlebox.phenomena._checks import Check, above, near
 from puzzlebox.phenomena._stays import shares, simulated_events
 
@@ -21,8 +20,8 @@ RATIOS, INTERVALS, DURATION, SUBJECTS = (2.0, 3.0, 5.0), (6.0, 14.0, 30.0), 24_0
 def run(seed: int, figure: Figure) -> list[Check]:
     """Regress log shares of time on log shares of reward, over three options."""
 
-    def late_shares(model: str, task: str, given: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        stays = simulated_events(model, task, given | {"duration": DURATION}, SUBJECTS, seed).segments
+    def late_shares(model: str, task: str, given: Settings) -> tuple[np.ndarray, np.ndarray]:
+        stays = simulated_events(model, task, {**given, "duration": DURATION}, SUBJECTS, seed).segments
         late = stays[stays["time"] > DURATION / 4]
         return shares(late, "reward", ["subject"]).to_numpy(), shares(late, "duration", ["subject"]).to_numpy()
 

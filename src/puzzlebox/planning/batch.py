@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 from numpy.typing import ArrayLike
 
@@ -96,7 +97,9 @@ class _Earner(_Follower):
         self.steps += 1
 
 
-def _gather(model: type[Model], world: FiniteWorld, policies: Floats, trials: int, seed: Seed, **given: float) -> Any:
+def _gather(
+    model: type[Model], world: FiniteWorld, policies: Floats, trials: int, seed: Seed, **given: float
+) -> pd.DataFrame:
     """The memory of one run for each policy. Parameters that are not given are 0."""
     require(trials >= 1 and len(policies) >= 1, "trials and runs must be at least 1.")
     columns = [

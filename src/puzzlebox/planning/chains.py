@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from puzzlebox.arrays import Floats
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.tasks.dynamics import Dynamics, Matrix
 
@@ -26,7 +25,7 @@ def sparse(matrix: Matrix) -> Matrix:
     return listed
 
 
-def solve(system: Matrix, target: Floats) -> NDArray[Any]:
+def solve(system: Matrix, target: Floats) -> Floats:
     """The x with `system @ x = target`.
 
     Where states mix quickly, a few iterations reach rounding error, and elimination would fill a sparse matrix in.
@@ -95,7 +94,7 @@ class Chain:
         return moves
 
     @cached_property
-    def classes(self) -> NDArray[Any]:
+    def classes(self) -> Integers:
         """For each state, the number of the set that it lies in and that is never left; -1 if there is none."""
         from scipy.sparse.csgraph import connected_components
 

@@ -60,7 +60,7 @@ def _round_ticks(value: float, _: float) -> str:
     return f"{value:g}" if f"{value:e}"[0] in "25" else ""
 
 
-def short(label: Any, most: int = 24) -> str:
+def short(label: object, most: int = 24) -> str:
     """A user's label, cut to a length that fits in a figure."""
     text = str(label)
     return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import jinja2
 import matplotlib as mpl
@@ -72,7 +71,7 @@ class Picture:
         return cls(Markup(re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])), caption)
 
     @classmethod
-    def drawn(cls, draw: Callable[[Axes], Any], caption: str, size: tuple[float, float] = PANEL) -> "Picture":
+    def drawn(cls, draw: Callable[[Axes], object], caption: str, size: tuple[float, float] = PANEL) -> "Picture":
         """From a function that draws on the axes that it is given."""
         with styled():
             figure = Figure(figsize=size)
@@ -149,7 +148,7 @@ def capitalised(phrase: str) -> str:
     return phrase[:1].upper() + phrase[1:]
 
 
-def _breakable(text: Any) -> Markup:
+def _breakable(text: object) -> Markup:
     """Let the long names of models and parameters wrap at their joints."""
     return Markup("<wbr>").join(map(_unbroken, re.split(r"(?<=[a-z][+_])(?=[a-z])", str(text))))
 

@@ -87,7 +87,7 @@ def signal(
     candidates = candidates_at(at, trials, own, fitted.model)
     candidates |= named_candidates([q for q in several(quantity) if q not in candidates], at, trials, own, other)
     terms = {name: term for candidate in candidates.values() for name, term in candidate.items()}
-    terms |= _bends(at, trials, own)
+    terms |= _error_terms(at, trials, own)
     wanted = trials.step == 0 if at == "onset" else trials.ends_episode
     recordings, left_out = recordings_of(trials, channels, unit, terms, controls, curvature, wanted & trials.teaches)
     # At the outcome, anything that goes with reward would pass for a response of its own, a bend at zero included.
@@ -123,7 +123,7 @@ def signal(
     return Signal(table, by_subject, units, lags, limit, data=trials, options=asked, notes=notes, models=fitted.models)
 
 
-def _bends(at: At, trials: Trials, own: dict[str, Floats]) -> dict[str, Floats]:
+def _error_terms(at: At, trials: Trials, own: dict[str, Floats]) -> dict[str, Floats]:
     """Each kind of prediction error, and its negative part."""
     errors = {name: error_at(at, trials, own, name) for name in (READ_OUTS if at == "onset" else OUTCOME_ERRORS)}
     whole = {f"{name} error": error for name, error in errors.items()}

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.arrays import Floats, Integers
+from puzzlebox.arrays import Column, Flags, Floats, Integers
 from puzzlebox.data import Trials
 from puzzlebox.data.trials import run_starts
 
@@ -35,7 +34,7 @@ class Past:
         return np.flatnonzero(run_starts([self.stretch]))[self.stretch]
 
     @cached_property
-    def chosen(self) -> Any:
+    def chosen(self) -> Flags:
         """Rows x options: which was chosen."""
         return self.trials.choice[:, None] == np.arange(len(self.trials.options))
 
@@ -51,11 +50,11 @@ class Past:
         earlier = pd.Series(rows).groupby(self.trials.choice).shift(fill_value=-1).to_numpy()
         return np.maximum(earlier + 1, self.opening)
 
-    def own(self, by_option: Any) -> Any:
+    def own(self, by_option: Column) -> Column:
         """The chosen option's entry on each row."""
         return by_option[np.arange(len(by_option)), self.trials.choice]
 
-    def recent(self, values: Any, trials: int) -> Floats:
+    def recent(self, values: Column, trials: int) -> Floats:
         """For each row, the sum of some values over the trials just before it."""
         before = np.cumsum(values, axis=0) - values
         return before - before[np.maximum(np.arange(len(values)) - trials, self.opening)]

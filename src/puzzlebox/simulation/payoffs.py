@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -191,7 +190,7 @@ def _resampling(past: Past, values: Floats, account: str) -> tuple[Callable[[np.
     )
 
 
-def _departures(past: Past, expected: Any) -> Floats:
+def _departures(past: Past, expected: Floats) -> Floats:
     reward = past.trials.reward
     return np.where(np.isclose(reward, expected, rtol=1e-9, atol=0), 0.0, reward - expected)
 

@@ -1,7 +1,6 @@
 """Synthetic data: a model in a task, as a table that `pb.read` accepts."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from puzzlebox import models, tasks
 from puzzlebox.arrays import Floats
 from puzzlebox.core import Agent, World
 from puzzlebox.core.agent import Memory
+from puzzlebox.core.naming import Settings
 from puzzlebox.core.space import Space
 from puzzlebox.engine.rollout import MOST_ROWS
 from puzzlebox.errors import PuzzleboxError
@@ -22,7 +22,7 @@ from puzzlebox.tasks.catalogue import settings_of
 def simulate(
     model: ModelLike,
     task: TaskLike,
-    set: Mapping[str, Any] | None = None,
+    set: Settings | None = None,
     *,
     subjects: int = 1,
     trials: int = 200,
@@ -51,7 +51,7 @@ def simulate(
 def final_memory(
     model: ModelLike,
     task: TaskLike,
-    set: Mapping[str, Any] | None = None,
+    set: Settings | None = None,
     *,
     subjects: int = 1,
     trials: int = 200,
@@ -65,7 +65,7 @@ def final_memory(
 def prepare(
     model: ModelLike,
     task: TaskLike,
-    given: Mapping[str, Any] | None,
+    given: Settings | None,
     subjects: int,
     trials: int,
     sessions: int,

@@ -1,14 +1,15 @@
 """Bandits: one choice a trial, among options whose payoffs stay, reverse, drift or accumulate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from puzzlebox.arrays import Floats
 from puzzlebox.core import Layout, Noise, Outcome, Task
 from puzzlebox.core.task import WorldState
 from puzzlebox.errors import PuzzleboxError
@@ -19,13 +20,13 @@ def option_labels(count: int) -> tuple[str, ...]:
     return tuple(ascii_lowercase[:count]) if count <= len(ascii_lowercase) else tuple(map(str, range(1, count + 1)))
 
 
-def require(holds: Any, message: str) -> None:
+def require(holds: object, message: str) -> None:
     """Refuse a task's settings unless something holds of them."""
-    if not np.all(holds):
+    if not np.all(np.asarray(holds)):
         raise PuzzleboxError(message)
 
 
-def require_probabilities(name: str, values: Any) -> None:
+def require_probabilities(name: str, values: float | Sequence[float] | Floats) -> None:
     """Refuse numbers outside 0 to 1."""
     require((np.asarray(values) >= 0) & (np.asarray(values) <= 1), f"{name} must lie between 0 and 1, not {values}.")
 

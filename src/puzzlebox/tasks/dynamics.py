@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from puzzlebox.arrays import Floats, Integers
+from puzzlebox.arrays import Column, Floats, Integers, Numbers
 from puzzlebox.data.cells import label_key
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.tasks.bandits import option_labels, require
 
 END = "end"
 Matrix = Any  # a NumPy array, or one of SciPy's compressed sparse rows
+Stacked = Matrix | Sequence[Matrix]  # one for each option
+Table = Mapping[Any, Any]  # as a user writes it, in Python or TOML
 _MOST_DENSE_STATES = 200
 _ROUNDING = 1e-6  # how far from 1 probabilities may sum, as single precision leaves them, before they are rescaled
 
@@ -70,8 +72,8 @@ class Dynamics:
 
 
 def from_arrays(
-    transitions: Any,
-    rewards: Any,
+    transitions: Stacked,
+    rewards: Stacked,
     start: int | ArrayLike,
     terminal: Sequence[int],
     available: ArrayLike | None,
@@ -130,7 +132,7 @@ def from_arrays(
     )
 
 
-def from_table(table: Mapping[Any, Any], start: Any, observations: Mapping[Any, Any] | None) -> Dynamics:
+def from_table(table: Table, start: object, observations: Table | None) -> Dynamics:
     """See `MDP.from_table`."""
     nested = isinstance(table, Mapping) and table and all(isinstance(entry, Mapping) for entry in table.values())
     require(nested, "states must give each state its options, and each option its outcomes.")
@@ -146,7 +148,7 @@ def from_table(table: Mapping[Any, Any], start: Any, observations: Mapping[Any, 
             listed += [(row, *one) for one in _outcomes(given, targets, f"option {option!r} in state {name!r}")]
     outcomes = Outcomes(*map(np.array, zip(*listed, strict=True)))
 
-    def total(weights: Floats) -> NDArray[Any]:
+    def total(weights: Floats) -> Column:
         return np.bincount(outcomes.row, weights, len(options) * len(states)).reshape(len(options), -1).T
 
     seen, shown = None, states
@@ -201,7 +203,7 @@ def _matrix(outcomes: Outcomes, shape: tuple[int, int]) -> Matrix:
     return csr_array((probability, (row, column)), shape)
 
 
-def _stacked(name: str, given: Any) -> Matrix:
+def _stacked(name: str, given: Stacked) -> Matrix:
     """One square matrix for each option, as a single tall one."""
     shapes = {np.shape(matrix) for matrix in given} if np.iterable(given) else set()
     square = len(shapes) == 1 and len(shape := min(shapes)) == 2 and shape[0] == shape[1] > 0
@@ -213,11 +215,11 @@ def _stacked(name: str, given: Any) -> Matrix:
     return vstack([csr_array(matrix, dtype=float) for matrix in given], format="csr")
 
 
-def _scaled(matrix: Matrix, factors: Any) -> Matrix:
+def _scaled(matrix: Matrix, factors: Numbers) -> Matrix:
     return matrix * factors if isinstance(matrix, np.ndarray) else matrix.multiply(factors).tocsr()
 
 
-def _payoffs(rewards: Any, moves: Matrix, n_options: int) -> tuple[Floats, Matrix | None]:
+def _payoffs(rewards: Stacked, moves: Matrix, n_options: int) -> tuple[Floats, Matrix | None]:
     """The mean reward of each row of `moves`, and the reward of each transition if that was given."""
     n_states = moves.shape[1]
     shapes = f"rewards must have the shape ({n_states},), ({n_states}, {n_options}) or that of transitions."
@@ -251,7 +253,7 @@ def _indices(name: str, given: ArrayLike, count: int) -> Integers:
     return numbers.astype(np.int64)
 
 
-def _distribution(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
+def _distribution(name: str, given: ArrayLike, shape: tuple[int, ...]) -> Floats:
     chances = np.asarray(given)
     valid = chances.shape == shape and chances.dtype.kind in "biuf" and (chances >= 0).all()
     size = " x ".join(map(str, shape))
@@ -262,13 +264,13 @@ def _distribution(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
     return chances / chances.sum(axis=-1, keepdims=True, dtype=float)
 
 
-def _position(known: Mapping[str, int], name: Any) -> int:
+def _position(known: Mapping[str, int], name: object) -> int:
     if str(name) not in known:
         raise unknown_name("state", str(name), known)
     return known[str(name)]
 
 
-def _chances(given: Any) -> dict[str, float]:
+def _chances(given: object) -> dict[str, float]:
     return {str(name): chance for name, chance in given.items()} if isinstance(given, Mapping) else {str(given): 1.0}
 
 

@@ -1,35 +1,35 @@
 """Finite worlds as tasks: Markov decision processes, with or without hidden states."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from puzzlebox.arrays import Floats, Integers
+from puzzlebox.arrays import Column, Floats, Integers
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.tasks.bandits import require
-from puzzlebox.tasks.dynamics import Dynamics, from_arrays, from_table
+from puzzlebox.tasks.dynamics import Dynamics, Stacked, Table, from_arrays, from_table
 
 STEP_LIMIT = 10_000
 
 
-def _entry(table: NDArray[Any], index: Array) -> Array:
+def _entry(table: Column, index: Array) -> Array:
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class _Lottery:
     """Rows of prizes with their probabilities. A draw takes as many look-ups as the longest row has binary digits."""
 
-    def __init__(self, rows: int, row: Integers, probability: Floats, *prizes: NDArray[Any]) -> None:
+    def __init__(self, rows: int, row: Integers, probability: Floats, *prizes: Column) -> None:
         # A row that is never drawn from gets a blank, so that rows with one prize each need no index.
         blank = np.flatnonzero(np.bincount(row, minlength=rows) == 0)
         order = np.argsort(row := np.append(row, blank), kind="stable")
@@ -148,8 +148,8 @@ class MDP(FiniteWorld):
     @classmethod
     def from_arrays(
         cls,
-        transitions: Any,
-        rewards: Any,
+        transitions: Stacked,
+        rewards: Stacked,
         *,
         start: int | ArrayLike = 0,
         terminal: Sequence[int] = (),
@@ -171,9 +171,9 @@ class MDP(FiniteWorld):
     @classmethod
     def from_table(
         cls,
-        states: Mapping[Any, Any],
-        start: Any = None,
-        observations: Mapping[Any, Any] | None = None,
+        states: Table,
+        start: object = None,
+        observations: Table | None = None,
         step_limit: int = STEP_LIMIT,
     ) -> "MDP":
         """`states[state][option]` is an outcome `{"to": state or "end", "reward": 0, "p": 1}`, or a list of them.

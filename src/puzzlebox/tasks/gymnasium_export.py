@@ -12,7 +12,7 @@ from jax import Array
 
 from puzzlebox.core import Noise, Task
 from puzzlebox.core.task import WorldState
-from puzzlebox.engine.backend import compiled, computing
+from puzzlebox.engine.backend import Tree, compiled, computing
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.tasks.catalogue import TaskLike, catalogue
 from puzzlebox.tasks.catalogue import task as find_task
@@ -33,16 +33,18 @@ class _Steps:
         self.start = compiled(lambda draws: self._start(Noise(draws)))
         self.step = compiled(lambda world, action, draws: self._step(world, action, Noise(draws)))
 
-    def _seen(self, world: WorldState) -> dict[str, Any]:
+    def _seen(self, world: WorldState) -> dict[str, Tree]:
         state, available, columns, _ = self.task.situation(world)
         mask = jnp.ones(len(self.task.layout.options)) if available is None else available
         return {**columns, "state": 0 if state is None else state, "action_mask": mask.astype(jnp.int8)}
 
-    def _start(self, noise: Noise) -> tuple[Any, dict[str, Any]]:
+    def _start(self, noise: Noise) -> tuple[WorldState, dict[str, Tree]]:
         world = jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.result_type(leaf)), self.task.start(noise))
         return world, self._seen(world)
 
-    def _step(self, before: Any, action: Array, noise: Noise) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    def _step(
+        self, before: WorldState, action: Array, noise: Noise
+    ) -> tuple[WorldState, dict[str, Tree], dict[str, Tree]]:
         choice = jax.nn.one_hot(action, len(self.task.layout.options), dtype=float)
         world, outcome = self.task.step(before, choice, noise)
         world = jax.tree.map(lambda old, new: jnp.asarray(new).astype(old.dtype), before, world)
@@ -50,7 +52,7 @@ class _Steps:
         return world, self._seen(world), told if outcome.forgone is None else told | {"forgone": outcome.forgone}
 
 
-def _as_numpy(entries: dict[str, Any]) -> dict[str, Any]:
+def _as_numpy(entries: dict[str, Tree]) -> dict[str, Tree]:
     return {name: np.array(entry)[()] for name, entry in entries.items()}
 
 
@@ -76,11 +78,11 @@ def _environment_class(gymnasium: ModuleType) -> Any:
         def __getstate__(self) -> dict[str, object]:
             return vars(self) | {"_steps": None}  # compiled code can be neither copied nor pickled
 
-        def _observation(self) -> tuple[np.int64, dict[str, Any]]:
+        def _observation(self) -> tuple[np.int64, dict[str, Tree]]:
             info = _as_numpy(self._seen)
             return np.int64(info.pop("state")), info
 
-        def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.int64, dict[str, Any]]:
+        def reset(self, *, seed: int | None = None, options: object = None) -> tuple[np.int64, dict[str, Tree]]:
             super().reset(seed=seed)
             if seed is not None or not self._between_episodes:
                 steps = self.steps
@@ -88,7 +90,7 @@ def _environment_class(gymnasium: ModuleType) -> Any:
             self._between_episodes, self._count = False, 0
             return self._observation()
 
-        def step(self, action: int) -> tuple[np.int64, float, bool, bool, dict[str, Any]]:
+        def step(self, action: int) -> tuple[np.int64, float, bool, bool, dict[str, Tree]]:
             if not self.action_space.contains(action):
                 raise PuzzleboxError(f"An action is a whole number below {self.action_space.n}, not {action!r}.")
             if not (offered := np.asarray(self._seen["action_mask"]))[action]:
@@ -104,13 +106,13 @@ def _environment_class(gymnasium: ModuleType) -> Any:
     return TaskEnvironment
 
 
-def _environment(task: TaskLike, **settings: Any) -> Any:
+def _environment(task: TaskLike, **settings: object) -> Any:
     if not isinstance(found := find_task(task, **settings), Task):
         raise PuzzleboxError(f"{found.name} runs in continuous time, so it has no steps for Gymnasium to take.")
     return _environment_class(load_gymnasium())(found)
 
 
-def to_gymnasium(task: TaskLike, **settings: Any) -> Any:
+def to_gymnasium(task: TaskLike, **settings: object) -> Any:
     """A task as a Gymnasium environment, whose observations and actions are indices into its states and options.
 
     `info["action_mask"]` marks the options on offer. Any other is replaced by a random one of those, and

@@ -2,25 +2,34 @@
 
 import copy
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, product
 from math import prod
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from puzzlebox.arrays import Integers
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task
 from puzzlebox.data.cleaning.choices import MAX_OPTIONS, MAX_STATES
+from puzzlebox.engine.backend import Tree
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.parallel.threads import core_count
 from puzzlebox.tasks.dynamics import END
 from puzzlebox.tasks.finite import MDP, STEP_LIMIT
+
+if TYPE_CHECKING:
+    import gymnasium
+    from gymnasium import Space
+
+    Env = gymnasium.Env[Any, Any]
 
 _PROBING_STEPS = 1000
 _batch_numbers = count()
@@ -35,7 +44,7 @@ def load_gymnasium() -> ModuleType:
     return gymnasium
 
 
-def _made(environment: Any) -> Any:
+def _made(environment: "Env | str") -> "Env":
     gymnasium = load_gymnasium()
     try:
         return gymnasium.make(environment) if isinstance(environment, str) else environment
@@ -43,7 +52,7 @@ def _made(environment: Any) -> Any:
         raise PuzzleboxError(f"Gymnasium cannot make {environment!r}: {error}") from None
 
 
-def _ranges(space: Any) -> list[range]:
+def _ranges(space: "Space[object]") -> list[range]:
     """The values that each coordinate of a discrete space can take."""
     spaces = load_gymnasium().spaces
     if isinstance(space, spaces.Discrete):
@@ -56,24 +65,24 @@ def _ranges(space: Any) -> list[range]:
 class _View(NamedTuple):
     """What the engine knows of one copy of the environment."""
 
-    batch: Any
-    steps: Any  # taken in this episode
-    state: Any
-    available: Any
-    reward: Any  # as two 32-bit words: callbacks run in threads where JAX would round it to single precision
-    done: Any
-    cut_off: Any
-    reached_state: Any  # differs from `state` where the episode is over and the next has begun
-    reached_available: Any
+    batch: Tree
+    steps: Tree  # taken in this episode
+    state: Tree
+    available: Tree
+    reward: Tree  # as two 32-bit words: callbacks run in threads where JAX would round it to single precision
+    done: Tree
+    cut_off: Tree
+    reached_state: Tree  # differs from `state` where the episode is over and the next has begun
+    reached_available: Tree
 
 
 @dataclass(frozen=True, eq=False)
 class GymnasiumTask(Task):
     """Runs a copy of an environment for each learner. The engine calls back into Python at every step."""
 
-    environment: Any
+    environment: "Env"
     step_limit: int = STEP_LIMIT
-    _copies: OrderedDict[int, list[Any]] = field(default_factory=OrderedDict, init=False, repr=False)
+    _copies: OrderedDict[int, list["Env"]] = field(default_factory=OrderedDict, init=False, repr=False)
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -103,14 +112,14 @@ class GymnasiumTask(Task):
             rewards.append(view.reward)
         return rewards
 
-    def _view(self, batch: int, steps: int, observation: Any, info: dict[str, Any]) -> _View:
+    def _view(self, batch: int, steps: int, observation: object, info: dict[str, object]) -> _View:
         values = np.hstack(jax.tree.leaves(observation)) - [values.start for values in self._coordinates]
         state = np.ravel_multi_index(tuple(values), [len(values) for values in self._coordinates])
         available = np.asarray(info.get("action_mask", np.ones(len(self.layout.options))), bool)
         return _View(batch, steps, state, available, 0.0, False, False, state, available)
 
-    def _act(self, environment: Any, batch: int, steps: int, action: int) -> _View:
-        observation, reward, ended, truncated, info = environment.step(int(environment.action_space.start + action))
+    def _act(self, environment: "Env", batch: int, steps: int, action: int) -> _View:
+        observation, reward, ended, truncated, info = environment.step(int(self.layout.options[action]))
         cut_off = not ended and (truncated or 0 < self.step_limit <= steps + 1)
         # Some environments leave their observation space as they end.
         reached = None if ended else self._view(batch, steps + 1, observation, info)
@@ -119,7 +128,7 @@ class GymnasiumTask(Task):
         view = view._replace(reached_state=reached.state, reached_available=reached.available)
         return view._replace(reward=float(reward), done=ended or cut_off, cut_off=cut_off)
 
-    def _open_all(self, seeds: NDArray[Any]) -> list[_View]:
+    def _open_all(self, seeds: Integers) -> list[_View]:
         # Nothing says when a batch of learners is done, but only one for each core is ever running.
         if len(self._copies) > 32 * core_count():
             self._copies.popitem(last=False)
@@ -127,11 +136,11 @@ class GymnasiumTask(Task):
         copies = self._copies[batch] = [copy.deepcopy(self.environment) for _ in seeds]
         return [self._view(batch, 0, *one.reset(seed=int(seed))) for one, seed in zip(copies, seeds, strict=True)]
 
-    def _act_all(self, batch: NDArray[Any], steps: NDArray[Any], actions: NDArray[Any]) -> list[_View]:
+    def _act_all(self, batch: Integers, steps: Integers, actions: Integers) -> list[_View]:
         self._copies.move_to_end(batch[0])
         return list(map(self._act, self._copies[batch[0]], batch, steps, actions))
 
-    def _call_back(self, function: Any, *arguments: Array) -> _View:
+    def _call_back(self, function: Callable[..., list[_View]], *arguments: Array) -> _View:
         kinds = _View(np.int32, np.int32, np.int32, np.bool_, np.uint32, np.bool_, np.bool_, np.int32, np.bool_)
         mask = (len(self.layout.options),)
         shapes = _View(*[()] * len(kinds))._replace(available=mask, reached_available=mask, reward=(2,))
@@ -159,12 +168,12 @@ class GymnasiumTask(Task):
         return world, Outcome(reward, world.done, cut_off=world.cut_off, reached=reached)
 
 
-def from_gymnasium(environment: Any, step_limit: int = STEP_LIMIT) -> GymnasiumTask:
+def from_gymnasium(environment: "Env | str", step_limit: int = STEP_LIMIT) -> GymnasiumTask:
     """An environment, or its id, as a task. It needs discrete spaces, and `info["action_mask"]` is respected."""
     return GymnasiumTask(_made(environment), step_limit)
 
 
-def gymnasium_mdp(environment: Any) -> MDP:
+def gymnasium_mdp(environment: "Env | str") -> MDP:
     """The world of an environment that lists its transitions in `P`, as the toy-text ones do, for `planning`.
 
     Wrappers and action masks are left out, except for a time limit. It also simulates far faster than the environment.

@@ -1,7 +1,6 @@
 """Ready-made finite worlds."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ class Tree(FiniteWorld, name="tree"):
     def build(self) -> MDP:
         require(len(self.payoffs) == 4, f"payoffs must be four numbers, not {self.payoffs}.")
         ends = [{"to": END, "reward": payoff} for payoff in self.payoffs]
-        forks: dict[str, Any] = {
+        forks: dict[str, object] = {
             "start": {"left": "left", "right": "right"},
             "left": {"left": ends[0], "right": ends[1]},
             "right": {"left": ends[2], "right": ends[3]},
@@ -76,7 +75,7 @@ class Maze(FiniteWorld, name="maze"):
         names = {cell: f"r{cell[0] + 1}c{cell[1] + 1}" for cell, mark in cells.items() if mark in ".S"}
         start = names[list(cells)[marks.index("S")]]
 
-        def move(cell: tuple[int, int], towards: str) -> dict[str, Any]:
+        def move(cell: tuple[int, int], towards: str) -> dict[str, object]:
             target = (cell[0] + _MOVES[towards][0], cell[1] + _MOVES[towards][1])
             if cells.get(target) == "G":
                 return {"to": END, "reward": self.step_reward + self.goal_reward}
@@ -84,7 +83,7 @@ class Maze(FiniteWorld, name="maze"):
                 return {"to": start, "reward": self.cliff_reward}
             return {"to": names.get(target, names[cell]), "reward": self.step_reward}
 
-        def outcomes(cell: tuple[int, int], meant: str) -> list[dict[str, Any]]:
+        def outcomes(cell: tuple[int, int], meant: str) -> list[dict[str, object]]:
             chances = {towards: self.slip / 4 + (1 - self.slip) * (towards == meant) for towards in _MOVES}
             return [move(cell, towards) | {"p": chance} for towards, chance in chances.items() if chance]
 

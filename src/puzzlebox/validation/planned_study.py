@@ -1,14 +1,14 @@
 """A study that is yet to be run: simulated subjects in a named task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from puzzlebox import tasks
 from puzzlebox.arrays import Floats
 from puzzlebox.core import Agent
+from puzzlebox.core.naming import Settings
 from puzzlebox.core.space import Space
 from puzzlebox.data import Events, Trials, read
 from puzzlebox.errors import PuzzleboxError
@@ -37,7 +37,7 @@ class PlannedStudy:
         cls,
         candidates: Sequence[type[Agent]],
         task: TaskLike,
-        given: Mapping[str, Any],
+        given: Settings,
         size: tuple[int, int],
         fitting: Fitting,
     ) -> list["PlannedStudy"]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Unpack
+from typing import ClassVar, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from puzzlebox import models
 from puzzlebox.arrays import Floats
 from puzzlebox.comparison.comparing import require_same_responses
 from puzzlebox.core import Agent
+from puzzlebox.core.naming import Settings
 from puzzlebox.core.space import Space, parse_prior
 from puzzlebox.data import Events, Source, Trials
 from puzzlebox.errors import PuzzleboxError
@@ -72,7 +73,7 @@ def recover(
     data: Source | None = None,
     *,
     task: TaskLike | None = None,
-    set: Mapping[str, Any] | None = None,
+    set: Settings | None = None,
     subjects: int = 30,
     trials: int = 200,
     repeats: int = 4,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, Var
 
 from puzzlebox.engine.backend import Tree
 from puzzlebox.engine.xla.patches import Patched, opened, patched, whole
@@ -21,7 +21,7 @@ _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "c
 
 
 class _Value(NamedTuple):
-    array: Any
+    array: Any  # or a `Patched` one
     has_lanes: bool
 
     def in_lanes(self, width: int) -> Array:
@@ -47,7 +47,7 @@ def _run(program: ClosedJaxpr, inputs: Sequence[_Value], width: int) -> list[_Va
     known = dict(zip(jaxpr.invars, inputs, strict=True))
     known |= {name: _Value(array, False) for name, array in zip(jaxpr.constvars, program.consts, strict=True)}
 
-    def read(name: Any) -> _Value:
+    def read(name: Var | Literal) -> _Value:
         return _Value(name.val, False) if isinstance(name, Literal) else known[name]
 
     for equation in jaxpr.eqns:
@@ -82,7 +82,7 @@ def _apply(equation: JaxprEqn, inputs: list[_Value], width: int) -> list[_Value]
 def _lanes_reach(program: ClosedJaxpr, inputs: list[bool]) -> list[bool]:
     reached = {name for name, has_lanes in zip(program.jaxpr.invars, inputs, strict=True) if has_lanes}
 
-    def is_reached(name: Any) -> bool:
+    def is_reached(name: Var | Literal) -> bool:
         return not isinstance(name, Literal) and name in reached
 
     for equation in program.jaxpr.eqns:

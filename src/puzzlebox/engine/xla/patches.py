@@ -60,7 +60,7 @@ class Patched:
         return Patched(shape, axis, base, tuple(Patch(index, function(row)) for index, row in self.patches))
 
 
-def whole(value: Any) -> Any:
+def whole(value: Patched | Array) -> Array:
     """An ordinary array, whether or not it was patched."""
     return value.whole if isinstance(value, Patched) else value
 
@@ -149,7 +149,7 @@ def _with(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _as_patched(value: Any, shape: tuple[int, ...], axis: int) -> Patched:
+def _as_patched(value: Patched | Array, shape: tuple[int, ...], axis: int) -> Patched:
     """Broadcast to a shape. What has that shape already stays the same object, so that it is recognised later."""
     if not isinstance(value, Patched):
         return Patched(shape, axis, value if value.shape == shape else jnp.broadcast_to(value, shape), ())
@@ -160,7 +160,7 @@ def _as_patched(value: Any, shape: tuple[int, ...], axis: int) -> Patched:
     return Patched(shape, axis, base, tuple(Patch(i, jnp.broadcast_to(row, row_shape)) for i, row in value.patches))
 
 
-def _row_of(value: Any, axis: int, index: Array) -> Array:
+def _row_of(value: Patched | Array, axis: int, index: Array) -> Array:
     """Each lane's own row. A value that has no rows is the same in all."""
     if isinstance(value, Patched):
         found = jnp.zeros(()) if value.base is None else _row_of(value.base, axis, index)

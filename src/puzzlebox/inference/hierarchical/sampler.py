@@ -10,7 +10,7 @@ A sweep has three moves:
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,8 @@ from puzzlebox.inference.hierarchical.population import Regressors
 SWEEPS_PER_CALL = 100
 _WANTED_ACCEPTANCE = 0.8
 
+Tensor: TypeAlias = Any  # NumPy's array between calls, and JAX's within compiled code
+
 
 class Blueprint(NamedTuple):
     """What the compiled code depends on, beside the shapes of its arguments."""
@@ -45,12 +47,12 @@ class Blueprint(NamedTuple):
 class Plan(NamedTuple):
     """Which units move, and their spans as batches x lanes."""
 
-    moves: Any
-    owner: Any
-    starts: Any
-    lengths: Any
-    batches: Any
-    leapfrogs: Any
+    moves: Tensor
+    owner: Tensor
+    starts: Tensor
+    lengths: Tensor
+    batches: Tensor
+    leapfrogs: Tensor
 
 
 class Problem(NamedTuple):
@@ -60,30 +62,30 @@ class Problem(NamedTuple):
     approximation: GaussianApproximation
     plans: Plan  # stacked: all units, then the hardest
     columns: dict[str, Array]
-    fixed: Any  # a value for every entry
-    origin: Any  # own units = origin + extent * the standard link's inverse of (unit * point)
-    extent: Any
-    unit: Any
-    group_mass: Any  # the diagonal, for the third move
-    adapting: Any  # how fast step sizes adapt; 0 after warm-up
+    fixed: Tensor  # a value for every entry
+    origin: Tensor  # own units = origin + extent * the standard link's inverse of (unit * point)
+    extent: Tensor
+    unit: Tensor
+    group_mass: Tensor  # the diagonal, for the third move
+    adapting: Tensor  # how fast step sizes adapt; 0 after warm-up
 
 
 class Group(NamedTuple):
     """The group's part of the state."""
 
-    coefficients: Any  # parameters x terms
-    log_spreads: Any  # parameters x (the units', then the subjects' own)
-    deviations: Any  # subjects x parameters x varying terms, as standard normals
+    coefficients: Tensor  # parameters x terms
+    log_spreads: Tensor  # parameters x (the units', then the subjects' own)
+    deviations: Tensor  # subjects x parameters x varying terms, as standard normals
 
 
 class State(NamedTuple):
     """A chain between sweeps."""
 
-    points: Any  # units x parameters
-    log_likelihoods: Any  # each unit's log-likelihood, followed by its gradient
+    points: Tensor  # units x parameters
+    log_likelihoods: Tensor  # each unit's log-likelihood, followed by its gradient
     group: Group
-    log_steps: Any  # for each unit
-    log_group_step: Any
+    log_steps: Tensor  # for each unit
+    log_group_step: Tensor
 
 
 def unit_means(regressors: Regressors, group: Group) -> Array:
@@ -145,7 +147,9 @@ def _move_units(blueprint: Blueprint, problem: Problem, plan: Plan, state: State
         lambda count, batched, points, problem, plan: (_log_likelihoods(blueprint, problem, plan, points), True)
     )
 
-    def move(key: Array, start: Array, known: Array, mean: Array, root: Array, step: Array) -> Any:
+    def move(
+        key: Array, start: Array, known: Array, mean: Array, root: Array, step: Array
+    ) -> tuple[Array, Array, Array, hmc.HMCInfo]:
         def log_prior(point: Array) -> Array:
             return -(((point - mean) / spreads) ** 2).sum() / 2
 

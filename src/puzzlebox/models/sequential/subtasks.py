@@ -11,7 +11,7 @@ from puzzlebox.models.values import ErrorDriven, ValueLearner, best_of, look_up
 _SKILL_DISCOUNT = 0.9
 
 
-class Options(Model, learner="options"):
+class OptionsLearner(Model, learner="options"):
     """Q-learning over single moves and over skills, each of which runs until it reaches a subgoal, such as a doorway.
 
         every move:      K(skill, state, move) += learning_rate * (1 at its subgoal, else 0.9 * max K(next) - K)
