@@ -66,3 +66,9 @@ def test_a_file_of_counts_with_its_own_names(tmp_path):
 def test_a_bad_count_is_named():
     with pytest.raises(DataError, match=r"'responses_b' has '-1' in data row 2"):
         behavior.matching_law(counts([(1, 3), (2, 6)], [(4, 5), (6, -1)]))
+
+
+def test_forced_trials_count_neither_as_choices_nor_for_their_reward():
+    table = pd.DataFrame({"choice": list("aabbb"), "reward": [1, 0, 1, 1, 1], "forced": [0, 0, 0, 1, 1]})
+    unit = behavior.matching_units(read(table)).iloc[0]
+    assert (unit.choices_a, unit.choices_b, unit.rewards_a, unit.rewards_b) == (2, 1, 1, 1)

@@ -50,6 +50,7 @@ def test_learning_curve_weights_subjects_equally():
     data = trials("ab" + "aa" + "bb", [0, 1] * 3, subject=[1] * 4 + [2] * 2, session=[1, 1, 2, 2, 1, 1])
     curve = behavior.learning_curve(data).query("measure == 'share_b'")
     assert (list(curve["trial"]), list(curve["mean"])) == ([1, 2], [0.5, 0.75])
+    assert list(curve["standard_error"]) == approx([0.5, 0.25])
 
 
 def test_reversals_are_aligned_and_do_not_cross_sessions():
@@ -159,3 +160,25 @@ def test_an_absent_table_says_why():
     with pytest.raises(AttributeError, match="some rewards are negative"):
         _ = description.matching
     assert any(note.startswith("No matching:") for note in description.notes)
+
+
+def test_one_stray_loss_does_not_turn_every_omission_into_a_win():
+    row = behavior.win_stay(trials("a" * 61, [1, 0] * 29 + [-1, 1, 0])).iloc[0]
+    assert (row.n_wins, row.n_losses) == (30, 30)
+
+
+def test_the_intervals_of_kernels_cover_the_truth():
+    generator, size = np.random.default_rng(0), 40 * 300
+    coins = trials(generator.choice(["a", "b"], size), generator.integers(0, 2, size), subject=np.arange(size) // 300)
+    kernels = behavior.history_kernels(coins, lags=5)
+    assert ((kernels["lower"] < 0) & (kernels["upper"] > 0)).mean() == approx(0.95, abs=0.03)
+    assert list(kernels["weight"] - kernels["lower"]) == approx(list(kernels["upper"] - kernels["weight"]))
+
+
+def test_intervals_of_pooled_trials_allow_for_subjects_who_differ():
+    generator, subject = np.random.default_rng(0), np.arange(12 * 400) // 400
+    choice = np.where(generator.random(len(subject)) < np.where(subject % 2, 0.5, 0.97), "a", "b")
+    data = trials(choice, generator.normal(size=len(subject)), subject=subject)
+    row = behavior.switching_after_surprise(data).query("option == 'a' and surprise == 'better'").iloc[0]
+    if_independent = 2 * 1.96 * np.sqrt(row["switch"] * (1 - row["switch"]) / row["n_trials"])
+    assert row["upper"] - row["lower"] > 3 * if_independent

@@ -78,3 +78,11 @@ def test_the_published_selection_of_gershman_2018(real_data, experiment, counts,
 def test_one_name_can_be_freed_without_a_list():
     table = pb.simulate("q-learning", "reversal", subjects=2, trials=40)
     assert pb.compare(["q-learning"], table, free="initial_value")["n_parameters"].tolist() == [3]
+
+
+def test_random_effects_take_half_of_each_subjects_bic_as_evidence():
+    table = pb.simulate("q-learning", "reversal", {"inverse_temperature": 1.5}, subjects=8, trials=100)
+    learning = pb.fit("q-learning", table).parameters["log_likelihood"] - np.log(100)
+    expected = pb.select_models({"q-learning": learning, "random": np.full(8, 100 * np.log(0.5))}).table
+    found = pb.compare(["q-learning", "random"], table).table.set_index("model")
+    assert found["frequency"][expected["model"]].tolist() == pytest.approx(expected["frequency"].tolist(), abs=1e-4)

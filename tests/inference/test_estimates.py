@@ -143,3 +143,9 @@ def test_estimates_without_intervals_are_the_same():
     with_them, without = (pb.fit("q-learning", table, intervals=flag).parameters for flag in (True, False))
     np.testing.assert_allclose(without["learning_rate"], with_them["learning_rate"], atol=1e-5)
     assert without["learning_rate_lower"].isna().all()
+
+
+def test_a_groups_mean_has_about_students_interval_where_subjects_are_known_well():
+    leans = np.random.default_rng(4).normal(0.3, 0.5, (40, 1))
+    mean = row_of(pb.fit(Coin, tosses(leans, 3000), method="em"), "mean")
+    assert mean["upper"] - mean["lower"] == pytest.approx(2 * stats.t.ppf(0.975, 39) * stats.sem(leans[:, 0]), rel=0.07)

@@ -217,3 +217,31 @@ def test_real_dopamine_rises_with_reward_and_falls_with_value(real_data):
     assert list(error[["ordinary_reward_slope", "ordinary_slope"]]) == pytest.approx([0.83, -0.18], abs=0.01)
     assert error["reward_slope"] > 0 > error["slope"] and error["p_value"] < 0.001
     assert (result.by_subject["prediction-error"] > result.by_subject["reward"]).all()
+
+
+def test_a_curved_response_to_reward_does_not_pass_for_expectation():
+    generator, size = np.random.default_rng(0), 6 * 600
+    wide = np.arange(size) // 50 % 2 == 0  # blocks that pay 0 or 4, or else always 1
+    table = pd.DataFrame({"subject": np.arange(size) // 600, "choice": generator.choice(["a", "b"], size)})
+    table["reward"] = np.where(wide, 4 * generator.integers(0, 2, size), 1)
+    values = np.sqrt(table["reward"]) + 0.3 * generator.normal(size=size)
+    error = row(analyse(table, values, fix={"learning_rate": 0.3}), "prediction-error")
+    assert error["ordinary_p_value"] < 1e-6
+    assert error["p_uncorrected"] > 0.05
+
+
+def test_an_animal_with_many_units_counts_as_one(table, noisy):
+    table = table[table["subject"] <= 2]
+    once = table.assign(first=noisy(table["sarsa"], 30))
+    often = once.assign(**{name: once["first"].where(table["subject"] == 1) for name in ("second", "third")})
+    one, three = (
+        pb.signal(once, recorded="first", at="onset"),
+        pb.signal(often, recorded=["first", "second", "third"], at="onset"),
+    )
+    pd.testing.assert_frame_equal(three[["r_squared", "p_uncorrected"]], one[["r_squared", "p_uncorrected"]])
+
+
+def test_regressors_that_rest_on_defaults_say_so(table):
+    with pytest.warns(UserWarning, match="say nothing about learning_rate"):
+        rows = pb.regressors(table.assign(forced=True))
+    assert rows["prediction_error"].notna().all()

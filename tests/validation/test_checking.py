@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import puzzlebox as pb
 from puzzlebox.comparison import ceiling, model_search
@@ -15,8 +16,9 @@ from puzzlebox.inference.optimize import response_surface
 from puzzlebox.inference.optimize.response_surface import closest_point
 from puzzlebox.inference.options import Fitting
 from puzzlebox.inference.summary_fitting import fit_summaries
+from puzzlebox.simulation import design_of
 from puzzlebox.validation.drift import drift
-from puzzlebox.validation.predictive_check import _compared, check
+from puzzlebox.validation.predictive_check import _compared, _Experiment, check
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +139,7 @@ def test_drift_takes_animals_as_the_unit(sticky):
     result = drift(replace(fit, estimates=fit.estimates._replace(values=planted, flat=planted < 0)))
     margin = 2.570582 * slopes.std(ddof=1) / 6**0.5
     assert result.table.loc[0, ["slope", "lower", "upper"]].tolist() == pytest.approx([0.1, 0.1 - margin, 0.1 + margin])
+    assert result.table.loc[0, "p_value"] == pytest.approx(2 * stats.ttest_1samp(slopes, 0).pvalue)
     assert result.verdict == "Across 6 subjects, learning_rate rises by 0.1 per session."
     with pytest.raises(pb.PuzzleboxError, match="each session"):
         drift(pb.fit("q-learning", sticky))
@@ -200,8 +203,8 @@ def test_a_bias_of_the_fit_is_taken_off_the_expectation():
 
 
 def test_the_bias_is_what_replicates_of_a_fit_exceed_its_data_by():
-    """A prior that pulls the inverse temperature down makes replicates earn less than the data."""
+    """A prior that pulls the inverse temperature down makes replicates stay less than the data do."""
     table = pb.simulate("q-learning", "reversal", {"inverse_temperature": 8}, subjects=20, trials=60)
-    fit = pb.fit("q-learning", table, method="map", prior={"inverse_temperature": "link-normal(0, 0.4)"})
-    row = check(fit).table.set_index("statistic").loc["stay"]
-    assert row["simulated"] < (row["lower"] + row["upper"]) / 2 - 0.02
+    fit = pb.fit("q-learning", table, method="map", prior={"inverse_temperature": "link-normal(1, 0.1)"})
+    truth = fit.likelihood.space.assign({"learning_rate": 0.3, "inverse_temperature": 8}, 20)
+    assert _Experiment(fit, design_of(fit.data), 0).fitting_bias(truth, pd.Index(["stay"])).item() < -0.2

@@ -114,3 +114,9 @@ def test_a_typical_value_on_a_bound_is_refused_and_not_replaced():
 def test_a_planned_study_takes_single_numbers(given, message):
     with pytest.raises(pb.PuzzleboxError, match=message):
         pb.recover("q-learning", task="reversal", subjects=2, **given)
+
+
+def test_bias_is_the_estimate_less_the_truth():
+    pulled_up = {"method": "map", "prior": {"learning_rate": "link-normal(0.9, 0.1)"}, "set": {"learning_rate": 0.2}}
+    row = pb.recover("q-learning", **STUDY | {"repeats": 1, "trials": 50}, **pulled_up).table.iloc[0]
+    assert min(row["bias"], row["median_error"]) > 0.4
