@@ -44,6 +44,7 @@ from .core.stays import Stay as Stay
 from .core.stays import StayModel as StayModel
 from .data import Events as Events
 from .data import convert as convert
+from .data import inspect as inspect
 from .inference.evaluating import log_likelihood as log_likelihood
 from .inference.evaluating import replay as replay
 from .inference.fit_result import Fit as Fit

@@ -1,8 +1,14 @@
 """Other people's files give the counts that were made from them independently."""
 
+import re
+import shlex
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import puzzlebox as pb
+from puzzlebox.cli import main
 from puzzlebox.data import convert, read
 from puzzlebox.errors import DataError
 
@@ -56,3 +62,61 @@ def test_go_nogo_coding(tmp_path):
     (tmp_path / "gng.txt").write_text("trialNum\tcue\tkeyPressed\toutcome\tsubjID\n1\t1\t1\t1\t1\n2\t4\t0\t-1\t1")
     trials = read(tmp_path / "gng.txt")
     assert (trials.options, trials.states, trials.choice.tolist()) == (("go", "nogo"), ("1", "4"), [0, 1])
+
+
+DOCS = Path(__file__).parents[2] / "docs"
+# File: sessions, count of each option, misses, forced trials, total reward.
+RIGS = {
+    "fed3_bandit.CSV": (1, [178, 108], 0, 0, 172),
+    "bpod_session.mat": (1, [0, 2], 0, 0, 2),
+    "eprime_selection.txt": (1, [54, 10, 32, 22, 28, 18], 0, 0, 57),
+    "matlab_struct.mat": (1, [54, 81], 0, 0, 64),
+    "medpc_per_trial": (2, [18 + 11 + 8, 2 + 9 + 8], 0, 16, 37 + 3 * 19),
+    "allen_foraging.nwb": (1, [179, 326], 50, 0, 271),
+}
+
+
+def by_the_manual(name, folder):
+    """Run the manual's command for a file, beside the mappings that it shows."""
+    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("rigs.md", "your-files.md"))
+    for mapping, content in re.findall(r"```toml\n# (\w+\.toml)\n(.*?)```", text, re.DOTALL):
+        Path(mapping).write_text(content)
+    (command,) = re.findall(rf"^puzzlebox (convert {re.escape(name)} .*)", text, re.MULTILINE)
+    assert main([str(next(folder.rglob(word))) if word == name else word for word in shlex.split(command)]) == 0
+    return read("clean.csv")
+
+
+@pytest.mark.parametrize("name", RIGS)
+def test_the_recipes_for_rigs(real_formats, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    trials = by_the_manual(name, real_formats)
+    misses, *counts = np.bincount(trials.choice + 1).tolist()
+    forced = (trials.teaches & ~trials.scored).sum()
+    assert (len(trials.session_starts) - 1, counts, misses, forced, np.nansum(trials.reward)) == RIGS[name]
+    if name.startswith("eprime"):
+        assert np.bincount(trials.choice[~np.isnan(trials.reward)]).tolist() == [15, 5, 13, 7, 13, 7]
+        assert trials.available.sum(axis=1).tolist() == [2] * 164
+
+
+@pytest.mark.parametrize("folder", ["hbayesdm", "psychopy", "jspsych", "bids", "ibl-alf"])
+def test_the_other_recipes_leave_no_question(real_formats, tmp_path, monkeypatch, folder):
+    monkeypatch.chdir(tmp_path)
+    manual = (DOCS / "your-files.md").read_text(encoding="utf-8")
+    names = [path.name for path in (real_formats / folder).iterdir() if f"convert {path.name} " in manual]
+    assert names
+    for name in names:
+        assert len(by_the_manual(name, real_formats)) > 50
+        Path("clean.csv").unlink()
+
+
+def test_ibl_contrasts_are_the_stimulus(real_formats):
+    table = read(real_formats / "ibl-alf/*.pqt").table
+    correct = table[(table["feedbackType"] == 1) & (table["stimulus"] != 0)]
+    assert ((correct["stimulus"] > 0) == (correct["choice"] == "right")).all() and len(correct) > 300
+
+
+def test_rats_whose_second_step_is_instructed(real_data):
+    rats = read(real_data / "rats-two-step")
+    assert rats.ends_episode.sum() == 36_413 and rats.scored.sum() == 36_413 - 21
+    stays = pb.behavior.two_step_stays(rats).groupby(["outcome", "transition"], sort=False)["stay"].mean()
+    assert stays.tolist() == pytest.approx([0.820, 0.470, 0.463, 0.806], abs=0.002)

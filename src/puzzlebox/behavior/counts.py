@@ -9,13 +9,12 @@ import pandas as pd
 
 from puzzlebox.arrays import Floats
 from puzzlebox.data import Events, Source, Trials
-from puzzlebox.data.cells import labels, listed, parse_numbers, typed
-from puzzlebox.data.cleaning.roles import find_column, user_columns, usual_column
+from puzzlebox.data.cells import labels, listed, parse_numbers, typed, user_columns
+from puzzlebox.data.cleaning.expressions import find_column
+from puzzlebox.data.cleaning.roles import usual_column
 from puzzlebox.data.cleaning.selecting import keep_rows, parse_condition
-from puzzlebox.data.formats.files import from_frame
-from puzzlebox.data.formats.medpc import is_medpc
 from puzzlebox.data.settings import given, settle
-from puzzlebox.data.sources import find_files, join_files
+from puzzlebox.data.sources.loading import load_source
 from puzzlebox.errors import DataError
 
 _PREFIXES = {
@@ -29,14 +28,9 @@ _ROW_ROLES = ("trial", "choice", "event")  # a table with one of these has a row
 def load_counts(source: Source, read_options: Mapping[str, object]) -> pd.DataFrame | None:
     """The source as a table of counts, with `column` and `where` applied; None if it is something else."""
     settings = settle(read_options)
-    if isinstance(source, Trials | Events):
+    if isinstance(source, Trials | Events) or settings.medpc or settings.trials:
         return None
-    if isinstance(source, pd.DataFrame):
-        table = from_frame(source)
-    elif any(is_medpc(path) for path in find_files(source)):
-        return None
-    else:
-        table = join_files(find_files(source), settings.column.values())[0]
+    table = load_source(source, settings).table
     found = _count_columns([*table.columns, *settings.column])
     paired = any(len(found[kind].keys() & found["rewards"].keys()) > 1 for kind in ("responses", "time"))
     if (
@@ -45,7 +39,7 @@ def load_counts(source: Source, read_options: Mapping[str, object]) -> pd.DataFr
         or any(usual_column(table, role) for role in _ROW_ROLES)
     ):
         return None
-    if unused := given(read_options).keys() - {"column", "where", "mapping"}:
+    if unused := given(read_options).keys() - {"column", "where", "header", "table", "mapping"}:
         raise DataError(f"This is a table of counts, to which {listed(sorted(unused))} cannot apply.")
     for role, name in settings.column.items():
         table[role] = 1 if name == "none" else table[find_column(table, name)]

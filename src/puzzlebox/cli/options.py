@@ -80,8 +80,16 @@ class Reading:
     """Where memory starts afresh."""
     covariates: Path | None = None
     """A table with a row for each subject, whose columns are added."""
+    header: str | None = None
+    """The names of the columns of a file that has none, as choice,reward; or none, to number them."""
+    table: list[str] | None = None
+    """The sheet, variable or time series to read, where a file has several."""
+    ignore: list[str] | None = None
+    """A column that says nothing about the task, and should raise no question."""
+    copies: Literal["drop", "keep"] | None = None
+    """What to do with sessions that repeat others."""
     mapping: Path | None = None
-    """A TOML file with any of these options, and the meaning of a MED-PC log."""
+    """A TOML file with any of these options, and the meaning of a rig's events."""
 
     @property
     def keywords(self) -> Any:

@@ -1,4 +1,4 @@
-"""The commands `describe`, `simulate` and `convert`."""
+"""The commands `describe`, `simulate`, `inspect` and `convert`."""
 
 import sys
 from pathlib import Path
@@ -55,6 +55,25 @@ def simulate(
     used = ", ".join(f"{name} = {value}" for name, value in table.attrs["parameters"].items())
     print(f"Simulated {model}" + (f" with {used}." if used else "."), file=sys.stdout if output else sys.stderr)
     write_one(table, output, overwrite)
+
+
+def inspect(
+    file: str, /, *files: str, output: o.Output = None, overwrite: o.Overwrite = False, reading: Reading | None = None
+) -> None:
+    """Show what a file holds, and draft the mapping that would read it.
+
+    Args:
+        file: A table, a log, or a folder of them.
+        files: More of them.
+    """
+    found = pb.inspect([file, *files] if files else file, **(reading or Reading()).keywords)
+    say(repr(found))
+    if output is not None:
+        output = output / "mapping.toml" if output.is_dir() else output
+        found.save(output, overwrite=overwrite)
+        say(f"\nWrote a draft mapping to {output}.")
+    elif found.questions:
+        say("\nA draft mapping, which -o lab.toml would save:\n", found.mapping())
 
 
 def convert(

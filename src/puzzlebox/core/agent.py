@@ -17,7 +17,7 @@ from puzzlebox.core.record import Record
 from puzzlebox.core.specification import ModelType
 from puzzlebox.core.task import World, WorldState
 from puzzlebox.data import Events, Trials
-from puzzlebox.data.cleaning.roles import ROLES
+from puzzlebox.data.vocabulary import ROLES
 from puzzlebox.errors import PuzzleboxError
 
 Memory = dict[str, Any]  # arrays, in any nesting of lists, tuples and dictionaries

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,13 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import DataError
 
 # Every table carries these two columns while it is read, so that an error can say where a cell came from.
 FILE, ROW = "__file__", "__row__"
 
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\N{EN DASH}", ".", "[]"})
-YES_NO = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 
 _FULL_WIDTH = {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
@@ -94,6 +95,22 @@ def label_key(value: Any) -> str:
     return tidy(value).casefold()
 
 
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """A column name without its case, spacing, punctuation or a unit in brackets."""
+    return re.sub(r"[\W_]+", "", re.sub(r"(?<=\w)\s*[(\[][^()\[\]]*[)\]]\W*$", "", name.replace("#", "no")).casefold())
+
+
+def name_words(name: str) -> list[str]:
+    """The words and numbers of a column name, in lower case: `rewardProbL2` is reward, prob, l and 2."""
+    return [word.casefold() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)]
+
+
+def user_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that the user knows of."""
+    return [name for name in table.columns if name not in (FILE, ROW)]
+
+
 def natural_key(name: str) -> tuple[Any, ...]:
     """Sorts numbers by value, and day2 before day10."""
     if re.fullmatch(NUMBER, name):
@@ -108,17 +125,24 @@ def labels(column: pd.Series, *, blanks: Collection[str] = BLANKS, identifier: b
     codes, values = (column.cat.codes.to_numpy(), column.cat.categories) if categorical else pd.factorize(column)
     counts = np.bincount(codes.astype(np.intp, copy=False) + 1, minlength=len(values) + 1)[1:].tolist()
     texts = [tidy(value, identifier=identifier) for value in values.to_numpy(None if column.dtype == "f4" else object)]
-    spellings: dict[str, dict[str, int]] = {}
+    written: dict[str, dict[str, int]] = {}
     for text, count in zip(texts, counts, strict=True):
         if count and text.casefold() not in blanks:
-            seen = spellings.setdefault(text.casefold(), {})
+            seen = written.setdefault(text.casefold(), {})
             seen[text] = seen.get(text, 0) + count
-    names = [max(seen, key=lambda text: (seen[text], text)) for seen in spellings.values()]
+    names = [max(seen, key=lambda text: (seen[text], text)) for seen in written.values()]
     # Categories that are merely alphabetical were sorted by pandas, not by the user.
     if not categorical or (texts == sorted(texts) and not column.cat.ordered):
         names.sort(key=natural_key)
     positions = {name.casefold(): position for position, name in enumerate(names)}
     return Labels(np.array([positions.get(text.casefold(), -1) for text in texts] + [-1], np.int32)[codes], (*names,))
+
+
+def spellings(column: pd.Series) -> Labels:
+    """Read a column as labels, of which any two that are written differently stay apart."""
+    codes, values = pd.factorize(column)
+    positions, names = pd.factorize(np.array([tidy(value, identifier=True) for value in values], object))
+    return Labels(np.append(positions, -1).astype(np.int32)[codes], tuple(names))
 
 
 def plain_numbers(text: pd.Series) -> NDArray[np.float64] | None:
@@ -168,7 +192,7 @@ def not_a_number(column: pd.Series, unreadable: NDArray[np.bool_]) -> str:
     """What to say about the first unreadable cell."""
     if re.fullmatch(r"[+-]?[0-9]+,[0-9]+", cell_text(column.iloc[int(unreadable.argmax())])):
         return "has a comma that may mark decimals or thousands. Save it with a decimal point and no thousands mark"
-    return "is not a finite number. Correct it, or drop its row with --where"
+    return "is not a finite number. Correct it"
 
 
 def flags(table: pd.DataFrame, name: str, *, blank: bool) -> NDArray[np.bool_]:
@@ -222,7 +246,7 @@ def option(flag: str, value: str) -> str:
     return f"--{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
-def listed(names: Iterable[Any], most: int = 12) -> str:
+def listed(names: Iterable[Any], most: int = 12, width: int = 60) -> str:
     """A short list for a message."""
-    texts = [str(name)[:60] for name in names]
+    texts = [re.sub(r"[\r\n]+", " ", str(name)[:width]) for name in names]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

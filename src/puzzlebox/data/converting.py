@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.data.cells import BLANKS
+from puzzlebox.data.cells import BLANKS, labels
 from puzzlebox.data.cleaning.choices import order_column
+from puzzlebox.data.cleaning.chronology import SESSION_POSITION, counts_up
+from puzzlebox.data.cleaning.dates import agree, readings
+from puzzlebox.data.cleaning.offers import as_cells
 from puzzlebox.data.events import Events
 from puzzlebox.data.reading import Source, read
 from puzzlebox.data.settings import PathLike, ReadOptions, mapping_text, settle
@@ -70,14 +73,22 @@ def _self_contained(trials: Trials) -> pd.DataFrame:
     chosen = [trials.options[code] for code in np.unique(trials.choice[trials.choice >= 0])]
     chosen = [name for name in chosen if name.casefold() not in BLANKS]
     if trials.available is not None:
-        packed = pd.DataFrame(np.packbits(trials.available, axis=1))
-        codes = packed.groupby(list(packed.columns)).ngroup().to_numpy()
-        sets = trials.available[np.unique(codes, return_index=True)[1]]
-        cells = pd.array(["|".join(np.array(trials.options)[mask]) for mask in sets], dtype="str")
-        table = table.assign(available=cells.take(codes))
+        table = table.assign(available=as_cells(trials.available, trials.options))
     elif len(chosen) < len(trials.options) or "available" in table:
         table = table.assign(available="|".join(trials.options))
     separated = "available" in table or order_column("choice", trials.options)
     if separated and (barred := [name for name in trials.options if "|" in name]):
         raise DataError(f"A clean table separates offered options with |, so rename the option {barred[0]!r}.")
-    return table.assign(reset_on=trials.reset_on)
+    return table.assign(**_session_positions(trials), reset_on=trials.reset_on)
+
+
+def _session_positions(trials: Trials) -> dict[str, Any]:
+    """A column with the order of each subject's sessions, unless their labels give it."""
+    first = trials.table[["subject", "session"]].iloc[trials.session_starts[:-1]].astype("str")
+    found, position = labels(first["session"], identifier=True), first.groupby("subject").cumcount().to_numpy() + 1
+    natural = (np.diff(found.codes)[position[1:] > 1] > 0).all()
+    dates = readings(found.names)
+    plain = counts_up(found.names) and (not dates or agree(dates))
+    if position.max() == 1 or (natural and (plain or trials.reset_on != "subject")):
+        return {}
+    return {SESSION_POSITION: np.repeat(position, np.diff(trials.session_starts))}

@@ -1,40 +1,37 @@
 """`read`: from files or a DataFrame to checked trials or events."""
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias, Unpack, cast
 
+import numpy as np
 import pandas as pd
 
-from puzzlebox.data.cells import FILE, ROW, labels, numbers, refuse_cells, typed
+from puzzlebox.data.asking import ask
+from puzzlebox.data.cells import FILE, labels, listed, name_key, refuse_cells, typed
 from puzzlebox.data.cleaning.building import build_trials
 from puzzlebox.data.cleaning.choices import in_recorded_order
-from puzzlebox.data.cleaning.dates import as_dates
-from puzzlebox.data.cleaning.file_names import Part
+from puzzlebox.data.cleaning.expressions import Role, find_column, matching_columns, parse_role, role_values
 from puzzlebox.data.cleaning.layouts import decode, lengthen
-from puzzlebox.data.cleaning.ordering import identify
-from puzzlebox.data.cleaning.roles import (
-    ROLES,
-    Role,
-    assign_roles,
-    find_roles,
-    matching_columns,
-    user_columns,
-    usual_column,
-)
+from puzzlebox.data.cleaning.roles import assign_roles, find_roles, gathered, usual_column
 from puzzlebox.data.cleaning.selecting import add_covariates, apply_conditions, keep_rows, parse_condition
-from puzzlebox.data.events import Events, events_from_table
-from puzzlebox.data.formats.files import from_frame, read_table
-from puzzlebox.data.formats.medpc import is_medpc, read_medpc
-from puzzlebox.data.settings import PathLike, ReadOptions, Settings, given, settle
-from puzzlebox.data.sources import add_units, find_files, join_files, require_roles
+from puzzlebox.data.cleaning.timed import build_events, in_time_order
+from puzzlebox.data.events import Events
+from puzzlebox.data.formats.files import read_table
+from puzzlebox.data.formats.rigs import fed3
+from puzzlebox.data.formats.sheets import from_frame
+from puzzlebox.data.segmenting import Recipe, recipe_needed, trials_from_events
+from puzzlebox.data.settings import ReadOptions, Settings, given, settle
+from puzzlebox.data.sources.file_names import MEDPC
+from puzzlebox.data.sources.loading import Loaded, Raw, load_source
+from puzzlebox.data.sources.units import add_units, require_conditions, require_roles
 from puzzlebox.data.trials import ResetOn, Trials
+from puzzlebox.data.vocabulary import EVENT_ROLES, ROLES
 from puzzlebox.errors import DataError
 
-Source: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame | Trials | Events
+Source: TypeAlias = Raw | Trials | Events
 
 MAX_ROWS = 50_000_000
 
@@ -43,7 +40,7 @@ def read(source: Source, **read_options: Unpack[ReadOptions]) -> Trials | Events
     """Read and check a table of trials or of timed events, or stop with what is wrong or unclear.
 
     Args:
-        source: A file, several, a folder, a pattern such as `data/*.csv`, or a DataFrame.
+        source: A file, several, a folder, a pattern such as `data/*.csv`, a DataFrame, or a dictionary of columns.
         column: The column for each role whose name is unusual, as in `{"choice": "key", "state": "none"}`.
         where: Conditions that the rows to keep all meet, as in `["phase=test", "rt<3000"]`.
         missed: The label, or labels, of a missed choice.
@@ -52,7 +49,12 @@ def read(source: Source, **read_options: Unpack[ReadOptions]) -> Trials | Events
         empty_reward: The value of an empty reward, or `"none"` to confirm that it means no feedback.
         reset_on: Where memory starts afresh: `"block"`, `"session"` (the default) or `"subject"`.
         covariates: A file or DataFrame with one row per subject, whose columns are added.
-        mapping: A TOML file with any of the above. Keywords override it.
+        header: The names of the columns of a file that has none, or `"none"` to number them.
+        table: The sheet, variable or time series to read, where a file has several.
+        ignore: Columns that say nothing about the task. They are carried along, and raise no question.
+        copies: Whether to `"drop"` or `"keep"` sessions that repeat others.
+        mapping: A TOML file, or a dictionary, with any of the above and with what a rig's events mean. Keywords
+            override it.
     """
     settings = settle(read_options)
     if isinstance(source, Trials | Events):
@@ -60,25 +62,12 @@ def read(source: Source, **read_options: Unpack[ReadOptions]) -> Trials | Events
             raise DataError(f"These data have been read already. Give {', '.join(unused)} to pb.read with the file.")
         source.require_unedited()
         return source
-    notes: list[str] = []
-    table, parts, files = _load(source, settings, notes)
-    index = _index_of(source) if isinstance(source, pd.DataFrame) else table.index
-    if not 0 < len(table) <= MAX_ROWS:
-        raise DataError(f"The table has {len(table):,} rows; it needs at least one, and at most {MAX_ROWS:,}.")
-    if settled := "reset_on" in table:  # as `convert` writes it
-        settings = replace(settings, reset_on=settings.reset_on or _recorded_reset(table))
-        table = table.drop(columns="reset_on")
-    table, roles = _standardise(table, parts, settings, settled, notes)
-    table = in_recorded_order(table)
-    data: Trials | Events
-    if "event" in roles:
-        data = _events(table, settings, roles, notes)
-    else:
-        if "choice1" in roles:
-            table, index = lengthen(table, settings), index.repeat(2)
-        data = build_trials(table, settings, notes, date_order=_date_order(roles), settled=settled)
+    loaded = load_source(source, settings)
+    data, rows = interpret(loaded, settings)
+    index = _index_of(source) if isinstance(source, pd.DataFrame) else loaded.table.index
+    index = index if rows == 1 else index.repeat(rows)
     named = (settings.covariates, read_options.get("mapping"))
-    files += [Path(file).expanduser() for file in named if isinstance(file, str | os.PathLike)]
+    files = [*loaded.files, *(Path(file).expanduser() for file in named if isinstance(file, str | os.PathLike))]
     if not (isinstance(data.position, pd.RangeIndex) and data.position.equals(pd.RangeIndex(len(index)))):
         index = index.take(data.position)
     return replace(data, table=data.table.set_axis(index), sources=tuple(file.resolve() for file in files))
@@ -92,21 +81,57 @@ def read_trials(source: Source, **read_options: Unpack[ReadOptions]) -> Trials:
     return data
 
 
-def _load(
-    source: PathLike | Sequence[PathLike] | pd.DataFrame, settings: Settings, notes: list[str]
-) -> tuple[pd.DataFrame, list[Part], list[Path]]:
-    if isinstance(source, pd.DataFrame):
-        return from_frame(source), [], []
-    paths = find_files(source, ignore=[settings.covariates] if isinstance(settings.covariates, Path) else [])
-    if logs := [path for path in paths if is_medpc(path)]:
-        if len(logs) < len(paths):
-            other = next(path for path in paths if path not in logs)
-            raise DataError(f"{logs[0]} is a MED-PC file but {other} is not. Read one kind at a time.")
-        events = read_medpc(paths, settings.medpc)
-        notes += events.attrs.pop("notes", ())
-        return from_frame(events), [], paths
-    expected = [word for text in settings.column.values() for word in (text, *re.split(r"[+\[]", text))]
-    return *join_files(paths, expected), paths
+def interpret(loaded: Loaded, settings: Settings) -> tuple[Trials | Events, int]:
+    """The trials or events in a loaded table, and how many rows each of its own can become."""
+    table, notes = loaded.table, list(loaded.notes)
+    if not 0 < len(table) <= MAX_ROWS:
+        raise DataError(f"The table has {len(table):,} rows; it needs at least one, and at most {MAX_ROWS:,}.")
+    if settled := "reset_on" in table:  # as `convert` writes it
+        settings = replace(settings, reset_on=settings.reset_on or _recorded_reset(table))
+        table = table.drop(columns="reset_on")
+    for name in settings.ignore:
+        if name_key(name.removesuffix("_original")) not in map(name_key, (*table.columns, *ROLES)):
+            find_column(table, name)
+    loaded, events = replace(loaded, table=table), None
+    if loaded.rig == "FED3" and settings.trials is None and "event" not in settings.column:
+        settings = replace(settings, trials=fed3.TRIALS)
+        notes.append("In a FED3 log each Left or Right poke is a trial, and a Pellet before the next poke its reward.")
+    if settings.trials is not None or (loaded.rig not in ("", MEDPC) and "event" not in settings.column):
+        loaded, settings = _segmented(loaded, settings, notes)
+        events = False
+    table, roles = _standardise(loaded, settings, settled, events, notes)
+    table = in_recorded_order(table)
+    if "event" in roles:
+        return build_events(table, roles, settings, notes, named=bool(loaded.rig)), 1
+    if "choice1" in roles:
+        table = lengthen(table, settings)
+    return build_trials(table, roles, settings, notes, settled=settled), 1 + ("choice1" in roles)
+
+
+def _segmented(loaded: Loaded, settings: Settings, notes: list[str]) -> tuple[Loaded, Settings]:
+    """The trials in a table of events, and the settings that remain to be applied to them."""
+    column = {role: text for role, text in settings.column.items() if role in EVENT_ROLES}
+    if loaded.rig not in ("", MEDPC):  # its variables may be called side or amount
+        column = {"option": "none", "amount": "none"} | column
+    of_events = {name_key(name) for name in (*EVENT_ROLES, *column.values(), "file", "folder", "sheet")}
+    of_events |= {name_key(usual_column(loaded.table, role) or role) for role in EVENT_ROLES if role not in column}
+    where = tuple(text for text in settings.where if name_key(parse_condition(text).name) in of_events)
+    table, roles = _standardise(
+        loaded, replace(settings, column=column, where=where, covariates=None), False, True, notes
+    )
+    table = in_time_order(table, roles, settings, notes)
+    if not (settings.trials and any(settings.trials.values())):
+        ask(recipe_needed(table, loaded.rig))
+    recipe = Recipe.of(settings.trials)
+    column = {role: text for role, text in settings.column.items() if role not in EVENT_ROLES}
+    column |= {role: "none" for role in ("subject", "session") if role not in table}
+    remaining = replace(settings, column=column, where=tuple(text for text in settings.where if text not in where))
+    if (
+        not (settings.options or settings.missed or settings.empty_choice or "choice" in column)
+        and len(recipe.options) > 1
+    ):
+        remaining = replace(remaining, options=recipe.options)
+    return Loaded(trials_from_events(table, recipe, notes), (), (), ()), remaining
 
 
 def _index_of(frame: pd.DataFrame) -> pd.Index:
@@ -115,31 +140,42 @@ def _index_of(frame: pd.DataFrame) -> pd.Index:
 
 
 def _standardise(
-    table: pd.DataFrame, parts: Sequence[Part], settings: Settings, settled: bool, notes: list[str]
+    loaded: Loaded, settings: Settings, settled: bool, events: bool | None, notes: list[str]
 ) -> tuple[pd.DataFrame, dict[str, Role]]:
     """The rows to keep, with roles under their standard names, and where each role came from."""
     # A condition may be about a column of the file, a role or a covariate, and applies as soon as that is there.
-    total = len(table)
-    table, waiting = apply_conditions(table, [parse_condition(text) for text in settings.where])
+    parts, conditions = loaded.parts, [parse_condition(text) for text in settings.where]
+    require_conditions(loaded.table, parts, conditions)
+    table, waiting = apply_conditions(loaded.table, conditions)
     named = _own_names(table, settings.column)
-    if not settled:
+    # `session[pre=1,post=2]` may be about sessions that are yet to come from the files' names.
+    later = {role: named[role] for role in ("subject", "session") if named.get(role, "").startswith(f"{role}[")}
+    later = {role: named.pop(role) for role in later if parts and not matching_columns(table, role)}
+    if not (settled or events):
         table, named = decode(table, named, notes)
-    roles = find_roles(table, named, usual=not settled)
+    roles = find_roles(table, named, usual=not settled, events=events)
     notes += _describe(roles, named)
     if parts:
-        require_roles(table, parts, roles)
+        require_roles(table, parts, roles, settings, notes)
     table, waiting = apply_conditions(assign_roles(table, roles), waiting)
     if parts:
-        labelled = {*roles, "subject", "session"} - {"schedule_block"}
-        table = table.assign(**{name: typed(table[name]) for name in user_columns(table) if name not in labelled})
-        table, waiting = apply_conditions(add_units(table, parts, named, notes), waiting)
+        labelled = {*roles, "subject", "session"}.intersection(ROLES) - {"schedule_block"}
+        columns = {name: column if name in (*labelled, FILE) else typed(column) for name, column in table.items()}
+        sources, table = table.attrs, gathered(columns)
+        table.attrs = sources
+        table = add_units(table, parts, named, notes)
+        roles |= {role: parse_role(table, role, text) for role, text in later.items()}
+        table = table.assign(**{role: role_values(table, role, roles[role]) for role in later})
+        table, waiting = apply_conditions(table, waiting)
     if (covariates := settings.covariates) is not None:
         covariates = read_table(covariates) if isinstance(covariates, Path) else from_frame(covariates)
         table = add_covariates(table, covariates, roles)
     for condition in waiting:
         table = keep_rows(table, condition)
     if settings.where:
-        notes.append(f"Kept {len(table):,} of {total:,} rows, where {' and '.join(settings.where)}.")
+        notes.append(f"Kept {len(table):,} of {len(loaded.table):,} rows, where {' and '.join(settings.where)}.")
+        if parts and (gone := np.setdiff1d(np.arange(len(parts)), table[FILE].cat.codes.unique())).size:
+            notes.append(f"That leaves nothing of {listed((parts[code] for code in gone), 6, width=200)}.")
     return table, roles
 
 
@@ -163,31 +199,3 @@ def _describe(roles: Mapping[str, Role], named: Mapping[str, str]) -> list[str]:
     sources = {role: named.get(role, source.columns[0]) for role, source in roles.items()}
     renamed = [f"{role} from {source}" for role, source in sources.items() if source != role]
     return [f"Columns: {', '.join(renamed)}."] if renamed else []
-
-
-def _date_order(roles: Mapping[str, Role]) -> str | None:
-    return roles["session"].date_order if "session" in roles else None
-
-
-def _events(table: pd.DataFrame, settings: Settings, roles: Mapping[str, Role], notes: list[str]) -> Events:
-    if re.search(r"[\W_](ms|msec|milliseconds|min|minutes|ticks)\W*$", name := roles["time"].columns[0], re.IGNORECASE):
-        raise DataError(f"Times must be in seconds, but the column is named {name!r}. Convert it, and rename it.")
-    for name in ("missed", "options", "empty_choice", "empty_reward", "reset_on"):
-        if getattr(settings, name) not in (None, ()):
-            raise DataError(f"--{name.replace('_', '-')} applies to trials, but this is a table of timed events.")
-    time = table["time"].dt.total_seconds().to_numpy() if table["time"].dtype.kind == "m" else numbers(table, "time")
-    refuse_cells(table, "time", pd.isna(time), "gives no time. Fill it in, or drop such rows with --where 'time!='")
-    session, _ = as_dates(identify(table, "session"), _date_order(roles), False, notes)
-    table = table.assign(
-        subject=identify(table, "subject").plain(),
-        session=session.plain(),
-        time=time,
-        event=labels(table["event"]).categorical(),
-        option=labels(table["option"]).categorical() if "option" in table else None,
-    )
-    refuse_cells(table, "event", table["event"].isna().to_numpy(), "names no event. Fill it in, or remove the row")
-    if "amount" in table:
-        table = table.assign(amount=numbers(table, "amount"))
-    table = table.drop(columns=[FILE, ROW], errors="ignore")
-    table.attrs = {"notes": notes}
-    return events_from_table(table)

@@ -1,15 +1,15 @@
 """What the user says about their files, as keywords or in a mapping file."""
 
-import json
 import math
 import os
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypedDict, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 import pandas as pd
+import tomli_w
 
 from puzzlebox.data.cells import BLANKS, label_key, tidy
 from puzzlebox.data.trials import ResetOn
@@ -17,6 +17,7 @@ from puzzlebox.errors import DataError, unknown_name
 
 PathLike = str | os.PathLike[str]
 Label = str | int | float
+Copies = Literal["drop", "keep"]
 
 
 class ReadOptions(TypedDict, total=False):
@@ -30,7 +31,11 @@ class ReadOptions(TypedDict, total=False):
     empty_reward: float | str | None
     reset_on: ResetOn | None
     covariates: PathLike | pd.DataFrame | None
-    mapping: PathLike | None
+    header: str | Sequence[str] | None
+    table: str | Sequence[str] | None
+    ignore: str | Sequence[str] | None
+    copies: Copies | None
+    mapping: PathLike | Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,12 @@ class Settings:
     empty_reward: float | None = None  # NaN confirms that an empty reward is no feedback
     reset_on: ResetOn | None = None
     covariates: Path | pd.DataFrame | None = None
+    header: tuple[str, ...] = ()
+    table: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    copies: Copies | None = None
     medpc: dict[str, Any] | None = None
+    trials: dict[str, Any] | None = None
 
 
 def given(read_options: Mapping[str, Any]) -> dict[str, Any]:
@@ -62,10 +72,15 @@ def settle(read_options: Mapping[str, Any]) -> Settings:
     for name in read_options.keys() - ReadOptions.__annotations__.keys():
         raise unknown_name("reading option", name, ReadOptions.__annotations__)
     keywords = given(read_options)
-    recorded = _load_mapping(Path(keywords.pop("mapping")).expanduser()) if "mapping" in keywords else {}
+    recorded = _load_mapping(keywords.pop("mapping")) if "mapping" in keywords else {}
     merged = recorded | keywords
-    if merged.get("reset_on") not in (None, *get_args(ResetOn)):
-        raise unknown_name("--reset-on value", str(merged["reset_on"]), get_args(ResetOn))
+    for name, kind in (("reset_on", ResetOn), ("copies", Copies)):
+        if merged.get(name) not in (None, *get_args(kind)):
+            raise unknown_name(f"--{name.replace('_', '-')} value", str(merged[name]), get_args(kind))
+    for name in ("medpc", "trials"):
+        if not isinstance(merged.get(name, {}), dict):
+            raise DataError(f"In a mapping, {name} is a table: write [{name}] on a line, and its keys below.")
+    header = merged.get("header", ())
     covariates = merged.get("covariates")
     settings = Settings(
         column=_roles(recorded.get("column", {})) | _roles(keywords.get("column", {})),
@@ -76,7 +91,12 @@ def settle(read_options: Mapping[str, Any]) -> Settings:
         empty_reward=_empty_reward(merged["empty_reward"]) if "empty_reward" in merged else None,
         reset_on=merged.get("reset_on"),
         covariates=Path(covariates) if isinstance(covariates, str | os.PathLike) else covariates,
+        header=("none",) if header is False else _labels(header),
+        table=tuple(map(str, _several(merged.get("table", ())))),
+        ignore=tuple(map(str, (*_several(recorded.get("ignore", ())), *_several(keywords.get("ignore", ()))))),
+        copies=merged.get("copies"),
         medpc=merged.get("medpc"),
+        trials=merged.get("trials"),
     )
     keys = [label_key(label) for label in (*settings.options, *dict.fromkeys(settings.missed))]
     if len(set(keys)) < len(keys):
@@ -89,26 +109,13 @@ def mapping_text(settings: Settings, folder: Path) -> str:
     if isinstance(settings.covariates, pd.DataFrame):
         raise DataError("A mapping file can name a file of covariates, but cannot hold a DataFrame.")
     covariates = settings.covariates and Path(os.path.relpath(settings.covariates, folder)).as_posix()
-    return "\n".join(_toml_lines(given(vars(settings) | {"covariates": covariates}))).lstrip() + "\n"
+    return tomli_w.dumps(given(vars(settings) | {"covariates": covariates}))
 
 
-def _toml_lines(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> list[str]:
-    def spell(value: Any) -> str:
-        return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
-
-    lines, sections = ["", f"[{'.'.join(path)}]"] if path else [], []
-    for name, value in table.items():
-        key = name if name.isascii() and name.replace("_", "").isalnum() else spell(name)
-        if isinstance(value, dict):
-            sections += _toml_lines(value, (*path, key))
-        else:
-            lines.append(f"{key} = {spell(value)}")
-    return lines + sections
-
-
-def _load_mapping(path: Path) -> dict[str, Any]:
+def _load_mapping(source: PathLike | Mapping[str, Any]) -> dict[str, Any]:
+    path = Path("mapping") if isinstance(source, Mapping) else Path(source).expanduser()
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = source if isinstance(source, Mapping) else tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise DataError(f"Cannot read the mapping file {path}, which must be TOML in UTF-8: {error}") from error
     known = Settings.__annotations__
@@ -117,6 +124,8 @@ def _load_mapping(path: Path) -> dict[str, Any]:
         raise unknown_name(f"setting in {path}:", name, known)
     if "covariates" in recorded:
         recorded["covariates"] = path.parent / str(recorded["covariates"])
+    if isinstance(recorded.get("ignore"), Mapping):  # a line for each column, as `inspect` drafts them
+        recorded["ignore"] = [name for name, ignored in recorded["ignore"].items() if ignored]
     return recorded
 
 

@@ -50,7 +50,8 @@ class Trials(Checked):
 
     def summary(self) -> str:
         """What was read and what was assumed, in a few lines."""
-        counts = np.bincount(self.choice + 1, minlength=len(self.options) + 1)
+        led = (self.step > 0) & (self.available.sum(axis=1) == 1) if self.available is not None else self.step < 0
+        counts = np.bincount(self.choice[~led] + 1, minlength=len(self.options) + 1)
         options = (f"{name} ({count:,})" for name, count in zip(self.options, counts[1:], strict=True))
         rewards = self.reward[self.teaches & ~np.isnan(self.reward)]
         sizes = [
@@ -64,7 +65,7 @@ class Trials(Checked):
         }
         lines = [
             f"Read {', '.join(sizes)}.",
-            f"Options: {listed(options)}. Misses: {counts[0]:,}."
+            f"Options: {listed(options)}. Misses: {(self.ends_episode & ~self.teaches).sum():,}."
             + "".join(f" {name}: {count:,}." for name, count in asides.items() if count),
             f"States: {listed(self.states)}." if self.states != ("",) else "",
             f"Rewards run from {rewards.min():g} to {rewards.max():g}." if len(rewards) else "",

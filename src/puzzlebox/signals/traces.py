@@ -38,7 +38,8 @@ def cut(
     trace: PathLike | pd.DataFrame, recorded: Sequence[str], trials: Trials, event: str, edges: Floats
 ) -> dict[str, Floats]:
     """For each recorded column, rows x lags of its mean in each bin. A bin without samples is NaN."""
-    table = trace if isinstance(trace, pd.DataFrame) else read_table(trace)
+    series = recorded if not isinstance(trace, pd.DataFrame) and str(trace).endswith((".nwb", ".zarr")) else ()
+    table = trace if isinstance(trace, pd.DataFrame) else read_table(trace, series)
     time, moments = seconds_in(table, usual_column(table, "time") or "time"), seconds_in(trials.table, event)
     channels = np.column_stack([numbers_in(table, name) for name in recorded])
     means = np.full((len(recorded), len(trials), len(edges) - 1), np.nan)

@@ -12,7 +12,7 @@ from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.core import Agent, Script, Task, World
 from puzzlebox.core.chamber import Chamber
 from puzzlebox.data import Events, Trials, read
-from puzzlebox.data.cleaning.roles import ROLES
+from puzzlebox.data.vocabulary import ROLES
 from puzzlebox.engine.rollout import Seed
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.simulation.design import Design, starts_of

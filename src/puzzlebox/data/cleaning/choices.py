@@ -1,7 +1,7 @@
-"""The options, the choice on each row, and which options were on offer."""
+"""The options and states, and those of each row."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
 from statistics import median
 
 import numpy as np
@@ -20,6 +20,7 @@ from puzzlebox.data.cells import (
     refuse_cells,
     tidy,
 )
+from puzzlebox.data.cleaning.offers import Offers, describes_option
 from puzzlebox.data.settings import Settings
 from puzzlebox.errors import DataError
 
@@ -29,27 +30,6 @@ MAX_PAIRS = 500_000  # states x options, each of which a learner keeps in memory
 MAX_CELLS = 500_000_000  # rows x options
 FIRST_STATE = "start"
 _ORDER_COLUMNS = {"choice": "option_order", "option": "option_order", "state": "state_order"}
-
-
-@dataclass(frozen=True)
-class Offers:
-    """The `available` column: each row's index into the distinct offered sets, or -1 where all were offered."""
-
-    codes: NDArray[np.int32]
-    sets: tuple[tuple[str, ...], ...]
-
-    @property
-    def names(self) -> dict[str, str]:
-        """Every option that is ever offered, by key."""
-        return {label_key(name): name for names in self.sets for name in names}
-
-
-def read_offers(table: pd.DataFrame) -> Offers | None:
-    """The offered sets, if the table has them."""
-    if "available" not in table:
-        return None
-    cells = labels(table["available"], identifier=True)
-    return Offers(cells.codes, tuple(tuple(tidy(name) for name in cell.split("|") if name) for cell in cells.names))
 
 
 def read_choices(table: pd.DataFrame, settings: Settings, offers: Offers | None) -> Labels:
@@ -99,9 +79,9 @@ def in_recorded_order(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def describes_option(table: pd.DataFrame, name: str) -> bool:
-    """Whether the table has a column about this option, which shows that it is one."""
-    return any(f"{prefix}_{name}" in table for prefix in ("p", "reward", "mean"))
+def declares_options(table: pd.DataFrame, roles: Collection[str]) -> bool:
+    """Whether the table lists its options, as the categories of a simulation do."""
+    return "choice" in roles and isinstance(table["choice"].dtype, pd.CategoricalDtype)
 
 
 def keep_options(table: pd.DataFrame, choices: Labels, options: tuple[str, ...], suspects: list[str]) -> Labels:
@@ -138,37 +118,6 @@ def read_states(table: pd.DataFrame, step: NDArray[np.int32], teaches: NDArray[n
         earliest[real] = pd.Series(step[teaches]).groupby(states.codes[teaches]).min()
     names = tuple(states.names[code] for code in np.argsort(earliest, kind="stable") if real[code])
     return states.recoded(names or (FIRST_STATE,))
-
-
-def offered(table: pd.DataFrame, offers: Offers, choices: Labels) -> NDArray[np.bool_] | None:
-    """Rows x options, from the `available` column; None if everything is always offered."""
-    sets = [{label_key(name) for name in names} for names in offers.sets]
-    keys = choices.keys
-    masks = np.array([[key in names for key in keys] for names in sets] + [[True] * len(keys)])
-    absent = (choices.codes >= 0) & ~masks[offers.codes, choices.codes]
-    advice = "Write the offered options like a|c, or add --column available=none"
-    refuse_cells(table, "available", absent, f"does not include the choice on that row. {advice}")
-    masks[~masks.any(axis=1)] = True
-    return None if masks.all() else masks[offers.codes]
-
-
-def offered_by_state(choices: Labels, states: Labels, multi_step: bool) -> NDArray[np.bool_] | None:
-    """States x options, where the choices show that states have options of their own, as pairs of symbols do."""
-    if len(choices.names) < 3 or len(states.names) < 2:
-        return None
-    known = (choices.codes >= 0) & (states.codes >= 0)
-    seen = np.zeros((len(states.names), len(choices.names)), bool)
-    seen[states.codes[known], choices.codes[known]] = True
-    if not seen.any(axis=0).all():
-        return None
-    if (seen.sum(axis=1) == 2).all() and np.bincount(states.codes[known]).min() >= 10 and len(choices.names) > 3:
-        return seen
-    # States that share one option are taken to share all, since a poor option may go untried in some.
-    group = np.arange(len(choices.names))
-    for row in np.unique(seen, axis=0):
-        group[np.isin(group, group[row])] = group[row.argmax()]
-    masks = group[seen.argmax(axis=1)][:, None] == group
-    return None if masks.all() or not (multi_step or (masks.sum(axis=1) > 1).all()) else masks
 
 
 def _refuse_measurements(column: pd.Series, settings: Settings, offers: Offers | None) -> None:

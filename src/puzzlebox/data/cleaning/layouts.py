@@ -6,10 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from puzzlebox.data.cells import Labels, label_key, labels, natural_key, numbers, refuse_cells
+from puzzlebox.data.cells import Labels, label_key, labels, name_key, natural_key, numbers, refuse_cells, user_columns
 from puzzlebox.data.cleaning.choices import FIRST_STATE
-from puzzlebox.data.cleaning.roles import WIDE_ROLES, matching_columns, name_key, user_columns
+from puzzlebox.data.cleaning.expressions import matching_columns
 from puzzlebox.data.settings import Settings
+from puzzlebox.data.vocabulary import WIDE_ROLES, YES_NO
 from puzzlebox.errors import DataError
 
 
@@ -30,26 +31,34 @@ def decode(table: pd.DataFrame, named: Mapping[str, str], notes: list[str]) -> t
         implied["reward"] = f"{columns['gain']}{'-' if (loss > 0).any() else '+'}{columns['loss']}"
     if {"choice", "feedbacktype", "contrastleft"} <= columns.keys():  # IBL: the sign is that of the wheel's turn
         implied["choice"] = f"{columns['choice']}[1=left,-1=right,0=]"
+        if "contrastright" in columns:
+            implied["state"] = implied["stimulus"] = f"{columns['contrastright']}-{columns['contrastleft']}"
     if {"animalresponse", "rewardedhistoryl", "rewardedhistoryr"} <= columns.keys():  # Allen Institute foraging
         implied["choice"] = f"{columns['animalresponse']}[0=left,1=right,2=]"
         implied["reward"] = f"{columns['rewardedhistoryl']}+{columns['rewardedhistoryr']}"
+        if "reward" not in named:
+            table = _add_free_water(table, columns, notes)
+            implied["reward"] += "+free_water" * ("free_water" in table)
+        if {"baitleft", "baitright"} <= columns.keys():
+            notes.append(f"{columns['baitleft']} and {columns['baitright']} say whether a reward was waiting.")
     if (free := columns.get("freechoice")) and "forced" not in columns and _is_binary(table[free]):
         implied["forced"] = f"{free}[1=0,true=0,0=1,false=1]"
     return table, implied | dict(named)
 
 
 def lengthen(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """A two-step table with one row per trial as one with a row per step."""
+    """A two-step table with one row per trial as one with a row per step. There need be no second choice."""
     if "available" in table or settings.empty_choice:
         raise DataError("Offered sets and --empty-choice need a two-step table with one row per step.")
-    first, second = labels(table["choice1"]), labels(table["choice2"])
+    first = labels(table["choice1"])
+    second = labels(table["choice2"]) if "choice2" in table else Labels(np.full(len(table), -1, np.int32), ())
     options = sorted({label_key(name): name for name in (*second.names, *first.names)}.values(), key=natural_key)
     reached = labels(table["state2"])
     if FIRST_STATE in reached.keys:
         raise DataError(f"The first state is named {FIRST_STATE!r}, so state2 cannot be. Give it another label.")
     choices = np.column_stack([first.recoded(options).codes, second.recoded(options).codes])
     states = np.column_stack([np.zeros_like(reached.codes), reached.codes + (reached.codes >= 0)])
-    long = table.drop(columns=list(WIDE_ROLES)).take(np.repeat(np.arange(len(table)), 2))
+    long = table.drop(columns=list(WIDE_ROLES), errors="ignore").take(np.repeat(np.arange(len(table)), 2))
     step = np.tile([1, 2], len(table))
     long.index = 2 * long.index + step - 1
     return long.assign(
@@ -58,6 +67,25 @@ def lengthen(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
         choice=Labels(choices.ravel(), tuple(options)).categorical(),
         reward=long["reward"].where(step == 2),
     )
+
+
+def _add_free_water(table: pd.DataFrame, columns: Mapping[str, str], notes: list[str]) -> pd.DataFrame:
+    """The Allen Institute's `rewarded_history` leaves out water that the rig gave unasked at the chosen port."""
+
+    def either(*keys: str) -> np.ndarray:
+        found = [numbers(table, columns[key], YES_NO) > 0 for key in keys if key in columns]
+        return np.any([np.zeros(len(table), bool), *found], axis=0)
+
+    left, right = either("autowaterl", "antibiasleftwater"), either("autowaterr", "antibiasrightwater")
+    if not (left | right).any():
+        return table
+    response = numbers(table, columns["animalresponse"])
+    taken = (left & (response == 0)) | (right & (response == 1))
+    notes.append(
+        f"Free water at the chosen port counts as a reward, on {taken.sum():,} trials. On "
+        f"{((left | right) & ~taken).sum():,} more it came at the other port, or no choice was made."
+    )
+    return table.assign(free_water=(taken & ~either("rewardedhistoryl", "rewardedhistoryr")).astype(int))
 
 
 def _is_binary(column: pd.Series) -> bool:

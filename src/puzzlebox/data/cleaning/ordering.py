@@ -1,7 +1,6 @@
 """The order of trials, from their keys: subject, session, block, trial and step."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from puzzlebox.data.asking import Question, ask
 from puzzlebox.data.cells import (
     BLANKS,
-    NUMBER,
+    FILE,
     Labels,
     labels,
     listed,
@@ -20,11 +20,15 @@ from puzzlebox.data.cells import (
     option,
     parse_numbers,
     refuse_cells,
+    user_columns,
 )
+from puzzlebox.data.cleaning.chronology import counts_up, session_ranks
 from puzzlebox.data.cleaning.dates import as_dates
-from puzzlebox.data.cleaning.roles import ROLES, user_columns
+from puzzlebox.data.cleaning.expressions import Role
+from puzzlebox.data.cleaning.options import about_spellings
+from puzzlebox.data.clocks import seconds
 from puzzlebox.data.trials import ResetOn, run_starts
-from puzzlebox.errors import DataError
+from puzzlebox.data.vocabulary import ROLES
 
 Key = NDArray[Any]
 
@@ -38,6 +42,8 @@ class Ordered:
     new_session: NDArray[np.bool_]
     new_memory: NDArray[np.bool_]
     new_episode: NDArray[np.bool_]
+    numbered: bool  # whether a trial column gave the order
+    shuffled: bool  # whether the rows came in another
 
 
 def identify(table: pd.DataFrame, role: str) -> Labels:
@@ -49,25 +55,36 @@ def identify(table: pd.DataFrame, role: str) -> Labels:
     return found
 
 
-def put_in_order(table: pd.DataFrame, reset_on: ResetOn, date_order: str | None, notes: list[str]) -> Ordered:
+def put_in_order(
+    table: pd.DataFrame, reset_on: ResetOn, roles: Mapping[str, Role], ignored: Collection[str], notes: list[str]
+) -> Ordered:
     """Sort the rows by their keys, which must not repeat, and add the keys that the table lacks."""
     subject, block = identify(table, "subject"), identify(table, "block")
-    session, dated = as_dates(identify(table, "session"), date_order, reset_on == "subject", notes)
-    if reset_on == "subject" and not dated:
-        _require_order(table, "session", session, subject.codes)
+    source, carries_over = roles.get("session", Role.of("session")), reset_on == "subject"
+    session, dated = as_dates(identify(table, "session"), source, carries_over, notes)
+    if any(name.lower() != name.upper() for name in subject.names) and "subject" in roles:
+        _refuse_namesakes(table, roles, subject, session, block)
+    ranks = None
+    if not (dated or len(session.names) == 1 or _is_ordered(table, "session")):
+        ranks = session_ranks(table, subject, session, source, ignored, carries_over)
+        if carries_over and ranks is None:
+            _require_order(table, "session", source, session, subject.codes)
     if "subject" not in table:
         notes.append("There is no subject column, so all rows are taken as one subject's.")
     named = {"subject": subject, "session": session} | ({"block": block} if "block" in table else {})
-    units = [subject.codes, session.codes, *([block.codes] if reset_on == "block" else [])]
+    units = [subject.codes, session.codes if ranks is None else ranks, *([block.codes] if reset_on == "block" else [])]
     steps = [_steps(table)] if "step" in table else []
     columns = {"step": _whole(steps[0])} if steps else {}
 
-    if "trial" in table:
+    if "trial" in roles and roles["trial"].mark == "order":
+        keys, table = [*units, _moments(table)], table.drop(columns="trial")
+        order = _sorting(keys)
+    elif "trial" in table:
         trial, columns["trial"] = _trials(table)
         keys = [*units, trial, *steps]
         order = _sorting(keys)
         if "block" in table and reset_on != "block" and _restarts(keys, order, block.codes, len(steps)):
-            _require_order(table, "block", block, subject.codes)
+            _require_order(table, "block", roles["block"], block, subject.codes)
             keys.insert(2, block.codes)
             order = _sorting(keys)
         _refuse_repeats(table, keys, order)
@@ -84,10 +101,9 @@ def put_in_order(table: pd.DataFrame, reset_on: ResetOn, date_order: str | None,
     new_subject = run_starts([named["subject"].codes])
     new_session = new_subject | run_starts([named["session"].codes])
     new_unit = new_session | run_starts([named["block"].codes]) if reset_on == "block" else new_session
-    new_episode = np.ones(len(table), bool)
+    new_episode, numbered = np.ones(len(table), bool), "trial" in table
     if steps:
         step = steps[0][order]
-        numbered = "trial" in table
         new_episode = run_starts([key[order] for key in keys[:-1]]) if numbered else new_unit | (step == step.min())
         in_turn = np.where(new_episode, step == step.min(), step == np.roll(step, 1) + 1)
         problem = "does not follow the step before it. The steps of a trial share its number and count up by one"
@@ -95,12 +111,37 @@ def put_in_order(table: pd.DataFrame, reset_on: ResetOn, date_order: str | None,
     if "trial" not in table:
         count = np.cumsum(new_episode)
         table = table.assign(trial=count - np.maximum.accumulate(np.where(new_session, count, 0)) + 1)
-    return Ordered(table, new_subject, new_session, new_subject if reset_on == "subject" else new_unit, new_episode)
+    new_memory = new_subject if carries_over else new_unit
+    return Ordered(table, new_subject, new_session, new_memory, new_episode, numbered, not isinstance(order, slice))
+
+
+def _refuse_namesakes(table: pd.DataFrame, roles: Mapping[str, Role], *units: Labels) -> None:
+    """Subjects a and A may be two, unless their trials fit together as those of one."""
+    if questions := about_spellings(table, ("subject",), roles, units[1].codes):
+        keys = table.filter(["trial", "step"]).assign(**{f"unit{n}": unit.codes for n, unit in enumerate(units)})
+        if "trial" not in table or keys.duplicated().any():
+            ask(*questions)
 
 
 def _refuse_blanks(table: pd.DataFrame, role: str, blank: NDArray[np.bool_]) -> None:
-    advice = f"Fill it in, or drop rows that are not trials with {option('where', f'{role}!=')}"
-    refuse_cells(table, role, blank, f"does not say which {role} this is. {advice}")
+    refuse_cells(table, role, blank, f"does not say which {role} this is. {_fill_or_drop(table, blank, f'{role}!=')}")
+
+
+def _fill_or_drop(table: pd.DataFrame, bad: NDArray[np.bool_], condition: str) -> str:
+    """Dropping rows is good advice only if they hold nothing."""
+    if not bad.any() or any(
+        (labels(table[name][bad]).codes >= 0).any() for name in ("choice", "event") if name in table
+    ):
+        return "Correct it"
+    return f"Correct it, or drop the rows that are not trials with {option('where', condition)}"
+
+
+def _moments(table: pd.DataFrame) -> NDArray[np.float64]:
+    """The clock that gives the order. A miss without a time stays after the row before it."""
+    values = seconds(table["trial"])
+    if (blank := np.isnan(values)).any():
+        refuse_cells(table, "trial", blank & (labels(table["choice"]).codes >= 0), "gives no time. Correct it")
+    return pd.Series(values).ffill().bfill().to_numpy()
 
 
 def _whole(values: NDArray[np.float64]) -> Key:
@@ -122,31 +163,28 @@ def _trials(table: pd.DataFrame) -> tuple[Key, Any]:
     _refuse_blanks(table, "trial", np.isnan(values) & ~unreadable)
     if unreadable.all() and counts_up((found := labels(table["trial"])).names):
         return found.codes, found.plain()
-    advice = f"Correct it, or drop its row with {option('where', f'trial>={np.nanmin(np.append(values, 1)):g}')}"
+    advice = f"Correct it, or if it is no trial, add {option('where', f'trial>={np.nanmin(np.append(values, 1)):g}')}"
     refuse_cells(table, "trial", unreadable, f"is not a trial number. {advice}")
     return values, _whole(values)
-
-
-def counts_up(names: Sequence[str]) -> bool:
-    """Whether labels differ only in their numbers, as day1 and day2 do."""
-    return len({"0" if re.fullmatch(NUMBER, name) else re.sub(r"[0-9]+", "0", name.casefold()) for name in names}) < 2
 
 
 def _is_ordered(table: pd.DataFrame, role: str) -> bool:
     return role in table and bool(getattr(table[role].dtype, "ordered", False))
 
 
-def _require_order(table: pd.DataFrame, role: str, found: Labels, subject: Key) -> None:
+def _require_order(table: pd.DataFrame, role: str, source: Role, found: Labels, subject: Key) -> None:
     if counts_up(found.names) or _is_ordered(table, role):
         return
-    for _, codes in pd.Series(found.codes).groupby(subject):
-        names = [found.names[code] for code in codes.unique()]
-        if not counts_up(names):
-            numbering = ",".join(f"{name}={number}" for number, name in enumerate(names, 1))
-            raise DataError(
-                f"Memory carries over from one {role} to the next, but the labels {listed(names)} do not say which "
-                f"came first. Number them in the right order: {option('column', f'{role}={role}[{numbering}]')}"
-            )
+    own = [codes.unique() for _, codes in pd.Series(found.codes).groupby(subject)]
+    if all(counts_up([found.names[code] for code in codes]) for codes in own):
+        return
+    names = [found.names[code] for code in pd.unique(found.codes)]
+    numbering = source.translated(role, {name: str(number) for number, name in enumerate(names, 1)})
+    answers = {numbering: "this one for everybody; or number them otherwise"}
+    if role == "session" and not source.translation:
+        answers[option("column", f"session={source.text}[order]")] = "that in which each subject has them in the table"
+    text = f"Memory carries over from one {role} to the next, but the labels {listed(names)} have no order. What is it?"
+    ask(Question(text, answers))
 
 
 def _sorting(keys: Sequence[Key]) -> NDArray[np.intp] | slice:
@@ -184,17 +222,26 @@ def _refuse_repeats(table: pd.DataFrame, keys: Sequence[Key], order: NDArray[np.
     shared = ", ".join(f"{role} {table[role].iloc[first]}" for role in roles)
     clashing = positions[np.union1d(repeated[:2000], repeated[:2000] - 1)]
     sample = table.iloc[clashing].astype("str")
-    separating = [
-        name
-        for name in user_columns(table)
-        if name not in ROLES and sample[name].nunique() <= 200 and not sample.duplicated([*roles, name]).any()
-    ]
-    separating.sort(key=lambda name: sample[name].nunique())
-    free = next((role for role in ("session", "block", "subject") if role not in table), "session")
-    example = option("column", f"{free}={separating[0] if separating else 'NAME'}")
-    hint = f" These columns differ between them: {listed(separating, 6)}." if separating else ""
-    raise DataError(
+    # Times and responses tell any two rows apart. A unit has few values, and holds for many rows or steps in turn.
+    answers = {}
+    for name in (name for name in [*user_columns(table), FILE] if name in table and name not in ROLES):
+        changes, count = run_starts([pd.factorize(table[name])[0]]).sum(), table[name].nunique()
+        if count > max(len(table) / 2, 2) or sample.duplicated([*roles, name]).any():
+            continue
+        kinds = ["step"] if changes > 0.9 * len(table) > count * 2 else ["session", "subject", "block"]
+        for kind in [kind for kind in kinds if kind not in table][:2] or kinds[:1]:
+            source = (
+                "file"
+                if name == FILE
+                else f"{table.attrs.get('sources', {})[kind]}+{name}"
+                if kind in table.attrs.get("sources", {})
+                else name
+            )
+            answers[option("column", f"{kind}={source}")] = (
+                f"{'their file' if name == FILE else name}, which is the {kind}"
+            )
+    text = (
         f"The same trial appears twice ({shared}): {locate(table, first)} and {locate(table, second)}. Repeated rows "
-        f"in all: {len(repeated):,}. Remove the copies, or name the subject, session, block or step that tells them "
-        f"apart, as in {example}.{hint}"
+        f"in all: {len(repeated):,}. If they are copies, remove them. If not, what tells them apart?"
     )
+    ask(Question(text, dict(list(answers.items())[:8]) or {"--column trial=none": "nothing: the rows are in order"}))

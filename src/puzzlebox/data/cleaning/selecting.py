@@ -9,9 +9,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from puzzlebox.data.cells import BLANKS, NUMBER, ROW, label_key, labels, listed, option, parse_numbers, typed
+from puzzlebox.data.cells import (
+    BLANKS,
+    NUMBER,
+    ROW,
+    label_key,
+    labels,
+    listed,
+    option,
+    parse_numbers,
+    typed,
+    user_columns,
+)
+from puzzlebox.data.cleaning.expressions import Role, find_column, matching_columns
 from puzzlebox.data.cleaning.ordering import identify
-from puzzlebox.data.cleaning.roles import Role, find_column, matching_columns, user_columns, usual_column
+from puzzlebox.data.cleaning.roles import usual_column
 from puzzlebox.errors import DataError
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -24,6 +36,14 @@ class Condition:
     name: str
     test: str
     value: str
+
+    def __str__(self) -> str:
+        return self.name + self.test + self.value
+
+    def holds(self, table: pd.DataFrame) -> NDArray[np.bool_]:
+        """Which rows meet it."""
+        column = table[find_column(table, self.name)]
+        return _compare(column, self) if self.test in _COMPARISONS else _match(column, self)
 
 
 def parse_condition(text: str) -> Condition:
@@ -43,11 +63,9 @@ def apply_conditions(table: pd.DataFrame, conditions: list[Condition]) -> tuple[
 
 def keep_rows(table: pd.DataFrame, condition: Condition) -> pd.DataFrame:
     """The rows that meet a condition, of which there must be some."""
-    column = table[find_column(table, condition.name)]
-    kept = _compare(column, condition) if condition.test in _COMPARISONS else _match(column, condition)
-    if not kept.any():
-        text = option("where", condition.name + condition.test + condition.value)
-        raise DataError(f"No row is left by {text}. That column holds: {listed(column.dropna().unique()[:100])}.")
+    if not (kept := condition.holds(table)).any():
+        values = table[find_column(table, condition.name)].dropna().unique()[:100]
+        raise DataError(f"No row is left by {option('where', str(condition))}. That column holds: {listed(values)}.")
     return table[kept]
 
 

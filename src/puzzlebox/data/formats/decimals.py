@@ -1,6 +1,8 @@
 """Decimal commas and thousands marks. A file's clear cases settle its unclear ones, such as 1,250."""
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from puzzlebox.data.cells import plain_numbers
 
@@ -30,7 +32,9 @@ def with_decimal_points(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _has_marks(column: pd.Series) -> bool:
-    if plain_numbers(column) is not None:
+    # Every mark is a byte below "/" or beyond ASCII, which is far quicker to look for than a number is to parse.
+    text = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in pa.table({"text": column})["text"].chunks)
+    if all(chunk.min(initial=127) >= ord("/") for chunk in text) or plain_numbers(column) is not None:
         return False
     return bool(pd.Series(column.unique()).str.contains(rf"\d(?:,|{_GAP})\d|\d\.\d{{3}}\.\d").any())
 

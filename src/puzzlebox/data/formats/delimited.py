@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +10,27 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from puzzlebox.data.formats.sheets import HEADER_SEARCH, clean, header_row
+from puzzlebox.data.asking import Ledger
+from puzzlebox.data.formats.request import Request
+from puzzlebox.data.formats.sheets import HEADER_SEARCH, header_row, under_header
 from puzzlebox.errors import DataError
 
 _SEPARATORS = "\t;,| "
 _OPENING = 2**20  # bytes in which to look for the header
 
 
-def read_delimited(path: Path, content: bytes, known: Collection[str]) -> pd.DataFrame:
-    """The table in a text, every cell as text. `known` are the column names that mark the header."""
+def read_delimited(path: Path, content: bytes, request: Request) -> pd.DataFrame:
+    """The table in a text, every cell as text."""
     if not content[:_OPENING].strip():
         raise DataError(f"{path} is empty.")
     lines = content[:_OPENING].splitlines(keepends=True)[:HEADER_SEARCH]
     texts = [line.decode(errors="ignore").strip("\r\n") for line in lines]
-    start = header_row([_words(text) for text in texts], known)
+    start = header_row([_words(text) for text in texts], request.known if request.header is None else ())
+    request.ledger.rows["above the header"] += start
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
-        separator = sniffer.sniff(texts[start].replace("'", ""), _SEPARATORS).delimiter
+        separator = sniffer.sniff(texts[start].replace("'", "").strip(" "), _SEPARATORS).delimiter
     except csv.Error:
         raise DataError(f"{path} has no row of column names. Row {start + 1} reads {texts[start][:80]!r}.") from None
 
@@ -38,9 +40,11 @@ def read_delimited(path: Path, content: bytes, known: Collection[str]) -> pd.Dat
     finished = body.endswith((b"\n", b"\r"))
     header = _cells(body[:_OPENING].decode(errors="ignore"), separator)
     table, uneven = _parse(body if finished else body + b"\n", separator, len(header), first_row=start + 1)
+    if b'"' in body:
+        _refuse_swallowed_rows(table, separator)
     if uneven:
-        table = _mend(path, table, uneven, separator, finished)
-    return clean(path, header, table.iloc[1:])
+        table = _mend(path, table, uneven, separator, finished, request.ledger)
+    return under_header(path, table, request)
 
 
 def _words(line: str) -> list[str]:
@@ -83,10 +87,27 @@ def _parse(body: bytes, separator: str, width: int, first_row: int) -> tuple[pd.
     return table, uneven
 
 
-def _mend(path: Path, table: pd.DataFrame, uneven: dict[int, str], separator: str, finished: bool) -> pd.DataFrame:
+def _refuse_swallowed_rows(table: pd.DataFrame, separator: str) -> None:
+    """Two stray quotation marks, such as ditto marks, make one cell of the rows between them."""
+    width = table.shape[1]
+    for place, (_, column) in enumerate(table.items()):
+        for number, cell in column[column.str.contains("[\r\n]")].items():
+            marks = [line.count(separator) for line in re.split(r"\r\n|[\r\n]", cell)]
+            if (marks[0], marks[-1]) == (width - 1 - place, place) and set(marks[1:-1]) <= {0, width - 1}:
+                raise ValueError(
+                    f"a quotation mark in row {number} makes one cell of {len(marks)} rows. If it is a ditto mark, "
+                    "write out what it stands for"
+                )
+
+
+def _mend(
+    path: Path, table: pd.DataFrame, uneven: dict[int, str], separator: str, finished: bool, ledger: Ledger
+) -> pd.DataFrame:
     """Put back the rows with more or fewer cells than the header, where only empty cells make the difference."""
     width = table.shape[1]
     rows = {number: _cells(text, separator) for number, text in uneven.items() if text.strip() and text[0] != "#"}
+    comments = sum(text.startswith("#") for text in uneven.values())
+    ledger.rows.update({"comments": comments, "empty": len(uneven) - len(rows) - comments})
     if len(table) == 1 and _has_row_names(list(rows.values()), width):
         rows = {number: row[1:] for number, row in rows.items()}
     last = max(table.index[-1], *uneven)

@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from puzzlebox.data.asking import ask
 from puzzlebox.data.cells import tidy
-from puzzlebox.data.formats.medpc_logs import Log, Variable, is_medpc, parse_logs
+from puzzlebox.data.formats.medpc_arrays import trials_in_arrays
+from puzzlebox.data.formats.medpc_logs import Log, is_medpc, parse_logs
 from puzzlebox.data.formats.medpc_mapping import Program, mapping_needed, program_for, split_time_and_code
 from puzzlebox.errors import DataError
 
@@ -41,7 +43,7 @@ class _Session:
 
 
 def read_medpc(paths: Sequence[Path], mapping: Mapping[str, Any] | None) -> pd.DataFrame:
-    """The standard event table from MED-PC files, by the `[medpc]` table of a mapping file.
+    """The standard event table from MED-PC files, or their arrays by trial, by the `[medpc]` table of a mapping file.
 
     Each subject's sessions are numbered from 1 in order of their start. Codes that the mapping does not name are kept
     as `code 250` and so on. Without a mapping, the error lists what the logs hold and offers a draft.
@@ -50,25 +52,32 @@ def read_medpc(paths: Sequence[Path], mapping: Mapping[str, Any] | None) -> pd.D
     if not logs:
         raise DataError("There is no MED-PC file to read.")
     if not mapping:
-        raise mapping_needed(logs)
+        ask(mapping_needed(logs))
     _check_variables_complete(logs)
     logs, notes = _distinct(logs)
     programs = {name: program_for(log, mapping) for name, log in {log.header["MSN"]: log for log in logs}.items()}
+    logs.sort(key=_identity)
+    if by_trial := [name for name, program in programs.items() if program.layout == "trials"]:
+        if len(by_trial) < len(programs):
+            raise DataError(
+                f"The program {by_trial[0]!r} logs trials, and another one events. Read one kind at a time."
+            )
+        tables = [trials_in_arrays(log, programs[log.header["MSN"]]) for log in logs]
+        return _under_headers(logs, [len(table) for table in tables], pd.concat(tables, ignore_index=True), notes)
     sharing: dict[str, list[Log]] = defaultdict(list)
     for log in logs:
         sharing[repr(programs[log.header["MSN"]])].append(log)
     sessions = [
         session for group in sharing.values() for session in _decode_all(group, programs[group[0].header["MSN"]])
     ]
-    table = _table(sorted(sessions, key=lambda session: _identity(session.log)))
-    table.attrs["notes"] = notes
-    return table
+    sessions.sort(key=lambda session: _identity(session.log))
+    return _under_headers(logs, [len(session.time) for session in sessions], _events(sessions), notes)
 
 
 def _subject(log: Log) -> str:
     """MED-PC writes 0 where nobody typed a subject, and then only the box tells animals apart."""
     subject = tidy(log.header["Subject"], identifier=True)
-    return f"box {log.header['Box']}" if subject in ("", "0") else subject
+    return f"box {log.header['Box']}".strip() if subject in ("", "0") else subject
 
 
 def _identity(log: Log) -> tuple[str, datetime]:
@@ -106,20 +115,9 @@ def _check_variables_complete(logs: list[Log]) -> None:
             raise log.error(problem, log.last_line)
 
 
-def _variable(log: Log, name: str) -> Variable:
-    if name not in log.variables:
-        arrays = ", ".join(name for name, variable in log.variables.items() if variable.is_array) or "none"
-        raise log.error(
-            f"the session has no variable {name} (its arrays: {arrays}). Either the log is truncated, or the program "
-            f"{log.header['MSN']!r} needs another mapping.",
-            log.last_line,
-        )
-    return log.variables[name]
-
-
 def _decode_all(logs: list[Log], program: Program) -> list[_Session]:
     """Decode and check the sessions that share a mapping."""
-    decimals = max(_variable(log, name).decimals for log in logs for name in program.arrays)
+    decimals = max(log.variable(name).decimals for log in logs for name in program.arrays)
     sessions = [_decode(log, program, decimals) for log in logs]
     found = {session.key(code) for session in sessions for code in np.unique(session.code)}
     if not found & set(program.events):
@@ -128,15 +126,15 @@ def _decode_all(logs: list[Log], program: Program) -> list[_Session]:
     for session in sessions:
         _check_not_cut(session)
         _check_totals(session)
-    if program.check_duration:
-        _check_unit(sessions)
+    if program.check_duration and (timed := [session for session in sessions if session.log.duration >= 0]):
+        _check_unit(timed)
     return sessions
 
 
 def _decode(log: Log, program: Program, decimals: int) -> _Session:
     times, codes = [], []
     for name in program.arrays[:1] if program.layout == "parallel" else program.arrays:
-        variable = _variable(log, name)
+        variable = log.variable(name)
         skip = program.skip if variable.is_array else 0
         ticks, code, used = _slots(log, program, name, skip, decimals)
         ticks = np.cumsum(ticks[used]) if program.intervals else ticks[used]
@@ -157,7 +155,7 @@ def _slots(
     log: Log, program: Program, name: str, skip: int, decimals: int
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
     """Tick and code of each slot of an array, and which slots are in use. Zero pads arrays, but is also a time."""
-    values = _variable(log, name).values[skip:]
+    values = log.variable(name).values[skip:]
     if program.layout == "time.code":
         return *split_time_and_code(values, decimals), values != 0
     if program.layout == "code+time":
@@ -165,7 +163,7 @@ def _slots(
         return np.round(ticks, decimals), codes, values != 0
     if program.layout == "arrays":
         return values, np.full(len(values), ord(name)), np.arange(len(values)) < len(np.trim_zeros(values, "b"))
-    variable = _variable(log, program.codes)
+    variable = log.variable(program.codes)
     codes = variable.values[skip:]
     shared = min(len(values), len(codes))
     if values[shared:].any() or codes[shared:].any():
@@ -194,7 +192,7 @@ def _check_totals(session: _Session) -> None:
         parts = re.fullmatch(r"([A-Z])(?:\(([0-9]+)\))?", place)
         if not parts or text not in session.program.events.values():
             raise DataError(f'Each line of [medpc.totals] is like "C(1)" = "response left", not {place} = {text!r}.')
-        variable, index = _variable(log, parts[1]), int(parts[2] or 0)
+        variable, index = log.variable(parts[1]), int(parts[2] or 0)
         total = variable.values[index] if index < len(variable.values) else np.nan
         if total != session.count(text):
             problem = f"{place} is {total:g}, but there are {session.count(text)} events {text!r}."
@@ -223,11 +221,11 @@ def _check_unit(sessions: list[_Session]) -> None:
 
 def _schedule_block(session: _Session) -> NDArray[np.int64]:
     name = session.program.schedule_changes
-    changes = _variable(session.log, name).values if name else np.empty(0)
+    changes = session.log.variable(name).values if name else np.empty(0)
     return np.searchsorted(np.unique(changes[changes > 0]), session.time, side="right") + 1
 
 
-def _table(sessions: list[_Session]) -> pd.DataFrame:
+def _events(sessions: list[_Session]) -> pd.DataFrame:
     meanings: dict[tuple[str, str | None], int] = {}
     kinds = []
     for session in sessions:
@@ -239,24 +237,29 @@ def _table(sessions: list[_Session]) -> pd.DataFrame:
         ]
         kinds.append(np.array([meanings.setdefault(meaning, len(meanings)) for meaning in own], dtype=int)[inverse])
     events = pd.DataFrame(list(meanings), columns=["event", "option"], dtype="str").take(np.concatenate(kinds))
+    events = events.reset_index(drop=True)
+    events.insert(0, "time", np.concatenate([session.time for session in sessions]))
+    if any(session.program.schedule_changes for session in sessions):
+        events["schedule_block"] = np.concatenate([_schedule_block(session) for session in sessions])
+    return events
 
+
+def _under_headers(logs: list[Log], lengths: list[int], rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The rows beside their sessions' headers. `attrs` has the notes, and each session's file and number of rows."""
     headers = pd.DataFrame(
         {
-            "subject": _subject(session.log),
-            "start": session.log.start,
-            "program": session.log.header["MSN"],
-            **{key.lower(): session.log.header[key] for key in ("Experiment", "Group", "Box")},
-            "file": session.log.path.name,
+            "subject": _subject(log),
+            "start": log.start,
+            "program": log.header["MSN"],
+            **{key.lower(): log.header[key] for key in ("Experiment", "Group", "Box")},
+            "file": log.path.name,
         }
-        for session in sessions
+        for log in logs
     )
     headers["subject"] = headers["subject"].groupby(headers["subject"].map(str.casefold)).transform("first")
     headers.insert(1, "session", headers.groupby("subject").cumcount() + 1)
     headers = headers.astype(dict.fromkeys(["program", "experiment", "group", "box", "file"], "category"))
-    table = headers.take(np.repeat(headers.index, [len(session.time) for session in sessions])).reset_index(drop=True)
-    table.insert(2, "time", np.concatenate([session.time for session in sessions]))
-    table.insert(3, "event", events["event"].array)
-    table.insert(4, "option", events["option"].array)
-    if any(session.program.schedule_changes for session in sessions):
-        table["schedule_block"] = np.concatenate([_schedule_block(session) for session in sessions])
+    headers = headers.take(np.repeat(headers.index, lengths)).reset_index(drop=True)
+    table = pd.concat([headers.iloc[:, :2], rows, headers.iloc[:, 2:]], axis=1)
+    table.attrs = {"notes": notes, "sessions": [(log.path, length) for log, length in zip(logs, lengths, strict=True)]}
     return table

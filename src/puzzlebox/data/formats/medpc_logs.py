@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from puzzlebox.data.clocks import DAY
+from puzzlebox.data.formats.request import opening, read_text
 from puzzlebox.errors import DataError
 
 HEADER = ("Start Date", "End Date", "Subject", "Experiment", "Group", "Box", "Start Time", "End Time", "MSN")
@@ -17,6 +19,8 @@ END_OF_ARRAY = -987.987
 _NUMBER = r"-?[0-9]{1,15}(?:\.[0-9]{1,8})?"
 _ROW = re.compile(rf"([0-9]{{1,9}}):((?:[ \t]+{_NUMBER})+)")
 _VARIABLE = re.compile(rf"([A-Z]):[ \t]*({_NUMBER})?")
+_FIELD = re.compile(rf"({'|'.join(HEADER)}):(.*)")
+_CONDENSED = re.compile(r"(BOX|SUBJECT|EXPERIMENT|GROUP|MSN|START|END):")
 _CUT_LINE = "the file stops in the middle of a line; it is truncated."
 
 Line = tuple[int, str]
@@ -53,7 +57,7 @@ class Log:
     last_line: int
     header: dict[str, str]
     start: datetime
-    duration: float  # seconds, by the header's clock
+    duration: float  # seconds, by the header's clock; NaN if it does not say when the session ended
     variables: dict[str, Variable]
     ends_file: bool
     ends_line: bool  # false if the file stops without a line break
@@ -62,32 +66,38 @@ class Log:
         """An error that names the file and the line (by default, where the session begins)."""
         return _error(self.path, line or self.first_line, problem)
 
+    def variable(self, name: str) -> Variable:
+        """The variable that a mapping names."""
+        if name not in self.variables:
+            arrays = ", ".join(name for name, variable in self.variables.items() if variable.is_array) or "none"
+            raise self.error(
+                f"the session has no variable {name} (its arrays: {arrays}). Either the log is truncated, or the "
+                f"program {self.header['MSN']!r} needs another mapping.",
+                self.last_line,
+            )
+        return self.variables[name]
+
 
 def is_medpc(path: str | Path) -> bool:
     """Whether the file begins like a MED-PC log. Such files often have no extension."""
-    if not Path(path).is_file():
-        return False
-    with Path(path).open("rb") as file:
-        opening = file.read(2048).replace(b"\0", b"")  # UTF-16, as Notepad may save it, has a zero in every letter
-    keys = set(re.findall(rb"(?:\A\W*|[\r\n])(File|Start Date|Box|MSN):", opening))
-    return len(keys) > 1  # a table may have one such line above its columns, and a garbled log may have lost one
+    text = opening(Path(path))
+    keys = set(re.findall(rb"(?:\A\W*|[\r\n])(File|Start Date|Box|MSN):", text))
+    # A table may have one such line above its columns, and a garbled log may have lost one.
+    return len(keys) > 1 or bool(re.search(rb"(?m)^\W*BOX:.*SUBJECT:", text))
 
 
 def parse_logs(path: Path) -> list[Log]:
     """Every session in a file. A truncated or garbled file is an error that names the line."""
-    from charset_normalizer import from_path
-
-    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best() or "")
-    if not text:
+    if not (text := read_text(path)).strip("\0"):
         raise _error(path, 1, "the file is empty, or damaged so that it is no longer text.")
     sessions: list[list[Line]] = []
     for number, raw in enumerate(re.split(r"\r{0,2}\n|\r", text), start=1):
         line = raw.strip(" \t\x1a\ufeff")
         if not line or line.startswith(("\\", "File:")):
             continue
-        if line.startswith("Start Date:") or not sessions:
+        if line.startswith(("Start Date:", "BOX:")) or not sessions:
             sessions.append([])
-        sessions[-1].append((number, line))
+        sessions[-1] += [(number, field) for field in _spelled_out(line)]
     if not sessions:
         raise _error(path, 1, "the file holds no session; it may be truncated.")
     if text.endswith(" "):
@@ -96,22 +106,44 @@ def parse_logs(path: Path) -> list[Log]:
     return [_log(path, lines, lines is sessions[-1], ends_line or lines is not sessions[-1]) for lines in sessions]
 
 
+def _spelled_out(line: str) -> list[str]:
+    """A line of the condensed header, such as `BOX: 1 SUBJECT: r1` or `START: date time`, as the full one has it."""
+    if not _CONDENSED.match(line):
+        return [line]
+    _, *pieces = _CONDENSED.split(line)
+    lines = []
+    for key, value in zip(pieces[::2], pieces[1::2], strict=True):
+        date, _, time = value.strip().partition(" ")
+        if key in ("START", "END"):
+            lines += [f"{key.title()} Date: {date}", f"{key.title()} Time: {time}"]
+        else:
+            lines.append(f"{key if key == 'MSN' else key.title()}: {value}")
+    return lines
+
+
 def _error(path: Path, line: int, problem: str) -> DataError:
     return DataError(f"{path}, line {line}: {problem}")
 
 
 def _log(path: Path, lines: list[Line], ends_file: bool, ends_line: bool) -> Log:
     last_line, last_text = lines[-1]
-    if len(lines) <= len(HEADER):
+    length = next((index for index, (_, line) in enumerate(lines) if not _FIELD.match(line)), len(lines))
+    if length == len(lines):
         raise _error(path, last_line, "the session stops before its first variable; the log is truncated or garbled.")
-    for key, (number, line) in zip(HEADER, lines, strict=False):
-        if not line.startswith(f"{key}:"):
-            raise _error(path, number, f"expected '{key}:' but found {line[:60]!r}; the header is garbled.")
-    fields = {key: (number, line[len(key) + 1 :].strip()) for key, (number, line) in zip(HEADER, lines, strict=False)}
-    start, end = (_moment(path, fields[f"{which} Date"], fields[f"{which} Time"]) for which in ("Start", "End"))
+    fields = {line.partition(":")[0]: (number, line.partition(":")[2].strip()) for number, line in lines[:length]}
+    # Some set-ups write a short header, without the program's name. One that names it has every line.
+    needed = HEADER if "MSN" in fields else ("Start Date", "Start Time")
+    if missing := [key for key in needed if key not in fields]:
+        number, line = lines[min(HEADER.index(missing[0]), length)]
+        raise _error(path, number, f"expected '{missing[0]}:' but found {line[:60]!r}; the header is garbled.")
+    start = _moment(path, fields["Start Date"], fields["Start Time"])
+    duration = np.nan
+    if "End Time" in fields:
+        end = _moment(path, fields.get("End Date", fields["Start Date"]), fields["End Time"])
+        duration = (end - start).total_seconds() % (np.inf if "End Date" in fields and end >= start else DAY)
 
     variables: dict[str, Variable] = {}
-    for name, variable in _variables(path, lines[len(HEADER) :]):
+    for name, variable in _variables(path, lines[length:]):
         if name in variables:
             raise _error(path, variable.first_line, f"variable {name} appears twice in a session; the log is garbled.")
         variables[name] = variable
@@ -119,8 +151,7 @@ def _log(path: Path, lines: list[Line], ends_file: bool, ends_line: bool) -> Log
     usual_decimals = variable.decimals if len(variable.values) > 1 else min(v.decimals for v in variables.values())
     if not ends_line and (last_decimals < max(usual_decimals, 1) or last_text.endswith(":")):
         raise _error(path, last_line, _CUT_LINE)
-    header = {key: value for key, (_, value) in fields.items()}
-    duration = (end - start).total_seconds()
+    header = dict.fromkeys(HEADER, "") | {key: value for key, (_, value) in fields.items()}
     return Log(path, lines[0][0], last_line, header, start, duration, variables, ends_file, ends_line)
 
 
@@ -139,10 +170,10 @@ def _variables(path: Path, lines: list[Line]) -> Iterator[tuple[str, Variable]]:
     openings = [index for index, (_, line) in enumerate(lines) if index == 0 or not line[0].isdigit()]
     for first, stop in zip(openings, [*openings[1:], len(lines)], strict=True):
         number, line = lines[first]
-        opening = _VARIABLE.fullmatch(line)
-        if not opening:
+        heading = _VARIABLE.fullmatch(line)
+        if not heading:
             raise _unreadable(path, number, line)
-        name, scalar = opening.groups()
+        name, scalar = heading.groups()
         rows = [(number, f"0: {scalar}")] if scalar else []
         if scalar and stop > first + 1:
             raise _error(path, lines[first + 1][0], "this row belongs to no array; the log is garbled.")

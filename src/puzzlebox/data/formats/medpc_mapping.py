@@ -11,12 +11,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from puzzlebox.data.asking import Question
 from puzzlebox.data.events import STANDARD_EVENTS
 from puzzlebox.data.formats.medpc_logs import Log, Variable
 from puzzlebox.errors import DataError, unknown_name
 
-LAYOUT_NEEDS = {"time.code": ("array",), "code+time": ("array",), "parallel": ("times", "codes"), "arrays": ()}
+LAYOUT_NEEDS = {
+    "time.code": ("array",),
+    "code+time": ("array",),
+    "parallel": ("times", "codes"),
+    "arrays": (),
+    "trials": ("columns",),
+}
 USUAL_TICKS = (1.0, 0.1, 0.01, 0.002, 0.001)
+
+_KINDS: dict[Any, Any] = {float: (int, float), int: int, bool: bool, str: str, Sequence[str]: list}
 
 
 @dataclass(frozen=True)
@@ -24,8 +33,11 @@ class Program:
     """The `[medpc]` table for one program. The fields are its keys."""
 
     layout: str
-    seconds_per_tick: float
-    events: Mapping[str, str]
+    seconds_per_tick: float = 1.0
+    events: Mapping[str, str] = field(default_factory=dict)
+    columns: Sequence[str] = ()
+    width: int = 1
+    count: str = ""
     array: str = ""
     times: str = ""
     codes: str = ""
@@ -69,20 +81,22 @@ def _checked(keys: dict[str, Any]) -> Program:
     for key, value in keys.items():
         if key not in kinds:
             raise DataError(str(unknown_name("key of [medpc]", key, [*kinds, "programs"])))
-        kind: Any = {float: (int, float), int: int, bool: bool, str: str}.get(kinds[key], Mapping)  # type: ignore[arg-type]
+        kind: Any = _KINDS.get(kinds[key], Mapping)
         if not isinstance(value, kind):
             raise DataError(f"In [medpc], {key} cannot be {value!r}.")
     if "layout" in keys and keys["layout"] not in LAYOUT_NEEDS:
         raise DataError(str(unknown_name("MED-PC layout", keys["layout"], LAYOUT_NEEDS)))
-    needed = ("layout", "seconds_per_tick", "events", *LAYOUT_NEEDS.get(keys.get("layout", ""), ()))
+    timed = () if keys.get("layout") == "trials" else ("seconds_per_tick", "events")
+    needed = ("layout", *timed, *LAYOUT_NEEDS.get(keys.get("layout", ""), ()))
     if missing := [key for key in needed if not keys.get(key)]:
         raise DataError(f"The [medpc] mapping needs: {', '.join(missing)}.")
-    if not 0 < keys["seconds_per_tick"] < np.inf or keys.get("code_multiplier", 1) <= 0 or keys.get("skip", 0) < 0:
-        raise DataError("In [medpc], seconds_per_tick and code_multiplier must be positive, and skip not negative.")
-    for key in {"array", "times", "codes", "schedule_changes"} & set(keys):
+    for key in ("seconds_per_tick", "code_multiplier", "width", "skip"):
+        if not 0 < keys.get(key, 1) + (key == "skip") < np.inf:
+            raise DataError(f"In [medpc], {key} must be {'0 or more' if key == 'skip' else 'positive'}.")
+    for key in {"array", "times", "codes", "schedule_changes", "count"} & set(keys):
         keys[key] = keys[key].upper()
     events: dict[str, str] = {}
-    for code, text in keys["events"].items():
+    for code, text in keys.get("events", {}).items():
         if (key := _event_key(str(code), keys["layout"])) in events:
             raise DataError(f"[medpc.events] names {key} twice.")
         events[key] = _event_text(key, text)
@@ -129,8 +143,8 @@ def split_time_and_code(values: NDArray[np.float64], decimals: int) -> tuple[NDA
     return np.divmod(np.rint(values * 10**decimals).astype(np.int64), 10**decimals)
 
 
-def mapping_needed(logs: Sequence[Log]) -> DataError:
-    """The error for logs that came without a mapping: what they hold, and a draft to fill in."""
+def mapping_needed(logs: Sequence[Log]) -> Question:
+    """The question for logs that came without a mapping: what they hold, and a draft to fill in."""
     log = max(logs, key=lambda log: sum(np.count_nonzero(variable.values) for variable in log.variables.values()))
     arrays = {name: variable for name, variable in log.variables.items() if variable.is_array}
     used = {name: np.trim_zeros(variable.values, "b") for name, variable in arrays.items()}
@@ -138,26 +152,40 @@ def mapping_needed(logs: Sequence[Log]) -> DataError:
         f"  {name}: {len(values):,} values" + (f", from {values[0]:.15g} to {values[-1]:.15g}" if len(values) else "")
         for name, values in used.items()
     ]
-    programs = list(Counter(log.header["MSN"] for log in logs))
+    programs = list(Counter(log.header["MSN"] or "not named" for log in logs))
+    text = (
+        "A MED-PC log does not say what its numbers mean, so it needs a mapping.\n"
+        f"Programs: {', '.join(programs[:3])}{', ...' if len(programs) > 3 else ''}. Arrays in {log.path}:\n"
+        + "\n".join(listing)
+        + "\nThe draft below is a guess: check it against your program. "
+    )
     keys, ticks, counts = _guess(arrays, used)
+    longest = max(map(len, used.values()), default=0)
+    # Arrays that hold no rising times may have an element for each trial, and are then alike in length.
+    lengths = Counter(len(values) for values in used.values() if len(values) > 5)
+    length = max(lengths, key=lambda length: (lengths[length], length), default=longest)
+    if len(ticks) < length and (lengths[length] > 1 or not len(ticks)):
+        names = ", ".join(f'"{name}"' for name, values in used.items() if len(values) == length)
+        text += "Save it as lab.toml and pass --mapping lab.toml, to be asked which column holds what."
+        draft = ["[medpc]", 'layout = "trials"', f"columns = [{names}]  # an element for each trial"]
+        draft.append('# If they are events, each timed from the last, see layout = "time.code" with intervals = true.')
+        return Question(text, draft="\n".join(draft))
     last = float(ticks.max(initial=0))
     tick = next((tick for tick in USUAL_TICKS if last * tick <= log.duration + 2), 1.0)
     draft = [
         "[medpc]",
         *(f'{key} = "{value}"' for key, value in keys.items()),
-        f"seconds_per_tick = {tick:g}  # puts the last event at {last * tick:,.0f} s of {log.duration:,.0f} s",
+        f"seconds_per_tick = {tick:g}  # puts the last event at {last * tick:,.0f} s"
+        + (f" of {log.duration:,.0f} s" if log.duration >= 0 else ", but the header does not say how long it lasted"),
         "",
         "[medpc.events]",
         *(f'# {code} = ""  # {count:,} times' for code, count in list(counts.items())[:100]),
     ]
-    return DataError(
-        "A MED-PC log does not say what its numbers mean, so it needs a mapping.\n"
-        f"Programs: {', '.join(programs[:3])}{', ...' if len(programs) > 3 else ''}. Arrays in {log.path}:\n"
-        + "\n".join(listing)
-        + "\nThe draft below is a guess: check it against your program. Uncomment the codes that matter and name them "
-        '("response left", "reward left", "end"), save it as lab.toml and pass --mapping lab.toml.\n\n'
-        + "\n".join(draft)
+    text += (
+        'Uncomment the codes that matter and name them ("response left", "reward left", "end"), save it as lab.toml '
+        "and pass --mapping lab.toml."
     )
+    return Question(text, draft="\n".join(draft))
 
 
 def _guess(

@@ -6,9 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from puzzlebox.errors import DataError
+from puzzlebox.data.asking import Question, ask
+
+MEDPC = "MED-PC"
+BIDS_FILE = "bids_file"  # the column that keeps each row's BIDS name, under which its regressors are exported
+BIDS_NAME = re.compile(r"sub-[^\W_]+(_[^\W_]+-[^\W_]+)+_(events|beh)\.tsv")
 
 _DATE = r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2]|[A-Z][a-z]{2})[-_.]?[0-3]\d(?!\d)|\d\d?[-.]\d\d?[-.]\d{4}"
+_DATE += r"|(?<![^\W_])[0-3]\d_?[0-3]\d_?20\d\d(?!\d)"
 _VISIT = r"(?i:session|sess|ses|day|run|visit)[-_ ]?\d+"
 _SESSION = re.compile(rf"{_DATE}|{_VISIT}|ses-.+|(?i:pre|post)")
 _WORD = re.compile(rf"{_DATE}|{_VISIT}|(?:sub|ses)-[^\W_]+|(?:(?!{_VISIT})[^\W_])+")
@@ -21,6 +26,7 @@ class Part:
     path: Path
     sheet: str
     columns: frozenset[str]
+    rig: str = ""  # if the rows are a rig's log
 
     def __str__(self) -> str:
         return f"{self.path} (sheet {self.sheet})" if self.sheet else str(self.path)
@@ -29,6 +35,11 @@ class Part:
     def stem(self) -> str:
         """The file's name without its suffixes."""
         return Path(self.path.name.removesuffix(".gz")).stem
+
+    @property
+    def is_bids(self) -> bool:
+        """Whether the file is named as BIDS names the events of a run."""
+        return bool(BIDS_NAME.fullmatch(self.path.name))
 
 
 def name_columns(parts: Sequence[Part], wanted: Collection[str]) -> dict[str, list[str]]:
@@ -46,8 +57,8 @@ def name_columns(parts: Sequence[Part], wanted: Collection[str]) -> dict[str, li
 
 def units_from_names(parts: Sequence[Part], has_subject: bool) -> tuple[list[str], list[str]]:
     """A subject and a session for each part; either list is empty if the names do not give it."""
-    if bids := _bids(parts):
-        return bids
+    if standard := _bids(parts) or _ibl(parts):
+        return standard
     if len(parts) == 1:
         return [], []
     root = os.path.commonpath([part.path.absolute().parent for part in parts])
@@ -64,10 +75,14 @@ def units_from_names(parts: Sequence[Part], has_subject: bool) -> tuple[list[str
     if not numbered or len({found[0] for found in subjects}) == len(parts):
         return _joined(subjects), []
     if not all(re.search(r"\d", found[0]) for found in subjects):
-        raise DataError(
-            f"Is {parts[0]} session {subjects[0][1]} of subject {subjects[0][0]}? If so, say which pieces of the name "
-            "these are, as in --column subject=file_1 --column session=file_2. If not, add --column subject=file"
+        places = [f"file_{place}" for place in range(1, 10)]
+        columns = name_columns(parts, ["folder", "sheet", *places])
+        owner, visit = (
+            next((name for name in (*places, "folder", "sheet") if columns[name] == list(words)), "NAME")
+            for words in zip(*subjects, strict=True)
         )
+        answers = {f"--column subject={owner} --column session={visit}": "yes", "--column subject=file": "no"}
+        ask(Question(f"Is {parts[0]} session {subjects[0][1]} of subject {subjects[0][0]}?", answers))
     return [found[0] for found in subjects], [found[1] for found in subjects]
 
 
@@ -82,6 +97,12 @@ def _bids(parts: Sequence[Part]) -> tuple[list[str], list[str]] | None:
     return (
         (subjects, sessions if keys else []) if len(set(zip(subjects, sessions, strict=True))) == len(parts) else None
     )
+
+
+def _ibl(parts: Sequence[Part]) -> tuple[list[str], list[str]] | None:
+    found = [re.search(r"([^/]+)/(\d{4}-\d\d-\d\d)/(\d{3})/alf/", part.path.absolute().as_posix()) for part in parts]
+    units = [(match[1], f"{match[2]}_{match[3]}") for match in found if match]
+    return ([subject for subject, _ in units], [day for _, day in units]) if len(set(units)) == len(parts) else None
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:

@@ -1,0 +1,1 @@
+"""Many files as one study: finding them, joining them, and what their names say."""
