@@ -105,3 +105,38 @@ def test_export_refuses_what_it_cannot_write(timed, tmp_path):
         pb.export(timed.assign(cue_ms=1), onset="cue_ms")
     with pytest.raises(pb.PuzzleboxError, match="would both be sub-m1"):
         pb.export(timed.assign(subject=timed["subject"].map({1: "m-1", 2: "m_1"})), onset="cue_time").save(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_nilearn_finds_the_export_of_a_bids_folder(timed, tmp_path):
+    first_level, nibabel = pytest.importorskip("nilearn.glm.first_level"), pytest.importorskip("nibabel")
+    raw, exported = tmp_path / "raw", tmp_path / "raw" / "regressors"
+    names = [f"sub-01/ses-pre/func/sub-01_ses-pre_task-slots_acq-mb_run-0{run}" for run in (1, 2)]
+    for name, (_, own) in zip(names, timed.groupby("subject"), strict=True):
+        (raw / name).parent.mkdir(parents=True, exist_ok=True)
+        own[["cue_time", "choice", "reward"]].to_csv(raw / f"{name}_events.tsv", sep="\t", index=False)
+        scan = tmp_path / "scans" / f"{name}_space-MNI152NLin2009cAsym_desc-preproc_bold.nii.gz"
+        scan.parent.mkdir(parents=True, exist_ok=True)
+        nibabel.Nifti1Image(np.zeros((2, 2, 2, 3), "f4"), np.eye(4)).to_filename(scan)
+    for _ in range(2):  # the first export is not taken for data, and is replaced
+        pb.export(raw, onset="cue_time").save(exported, overwrite=True)
+    assert sorted(exported.rglob("*.tsv")) == [exported / f"{name}_events.tsv" for name in names]
+    _, _, (events,), _ = first_level.first_level_from_bids(
+        exported, "slots", "MNI152NLin2009cAsym", derivatives_folder=str(tmp_path / "scans"), t_r=2
+    )
+    for run, (_, own) in zip(events, timed.groupby("subject"), strict=True):
+        np.testing.assert_allclose(run.query("trial_type == 'onset'")["onset"], own["cue_time"])
+
+
+def test_a_trace_from_the_time_series_of_an_nwb_file(timed, tmp_path):
+    pynwb = pytest.importorskip("pynwb")
+    own = timed[timed["subject"] == 1]
+    trace = trace_of(own, own["sarsa"])
+    content = pynwb.NWBFile("test", "test", pd.Timestamp("2024-03-01", tz="UTC").to_pydatetime())
+    content.add_acquisition(
+        pynwb.TimeSeries(name="dff", data=trace["dff"].to_numpy(), unit="a.u.", timestamps=trace["time"].to_numpy())
+    )
+    with pynwb.NWBHDF5IO(tmp_path / "a.nwb", "w") as file:
+        file.write(content)
+    found = [pb.signal(own, recorded="dff", trace=source, event="cue_time") for source in (trace, tmp_path / "a.nwb")]
+    pd.testing.assert_frame_equal(found[0].table, found[1].table)

@@ -65,7 +65,7 @@ def export(
     duration: float = 0.0,
     at_onset: list[str] | None = None,
     at_outcome: list[str] | None = None,
-    task: str = "learning",
+    task: str | None = None,
     model: o.Model = "q-learning",
     overwrite: o.Overwrite = False,
     fitting: FitOptions | None = None,
@@ -80,7 +80,7 @@ def export(
         duration: How long every event lasts, in seconds.
         at_onset: A quantity or column that modulates the onset. By default, the expected value.
         at_outcome: One that modulates the outcome. By default, reward and the expected value, as separate terms.
-        task: The task's label in the file names.
+        task: The task's label in the file names. By default that of the BIDS files read, or else learning.
     """
     data = load(files, reading, pb.Export, output, overwrite)
     events = {"onset": onset, "outcome": outcome, "duration": duration, "at_onset": at_onset, "at_outcome": at_outcome}

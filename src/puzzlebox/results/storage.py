@@ -87,7 +87,7 @@ def save_folder(
     try:
         staging.mkdir(parents=True)
         for name, content in {**files, **tables}.items():
-            _write(content, staging / name)
+            _write(content, _with_folder(staging / name))
         manifest = {
             "format_version": FORMAT_VERSION,
             "files": {name: _column_kinds(tables[name]) if name in tables else None for name in files},
@@ -97,9 +97,9 @@ def save_folder(
         _write(json.dumps({"format_version": FORMAT_VERSION, **run, **manifest}, indent=2), staging / "run.json")
         earlier.mkdir()
         for name in ours:  # run.json is the first to go and the last to come
-            (folder / name).replace(earlier / name)
+            (folder / name).replace(_with_folder(earlier / name))
         for name in (*files, "run.json"):
-            (staging / name).replace(folder / name)
+            (staging / name).replace(_with_folder(folder / name))
     except OSError as error:
         raise PuzzleboxError(f"Cannot write to {folder}: {error.strerror}.") from error
     finally:
@@ -112,8 +112,8 @@ def _undo_interrupted(folder: Path) -> None:
     if not (earlier := folder / ".earlier").is_dir():
         return
     if not (folder / "run.json").exists():
-        for file in sorted(earlier.iterdir(), key=lambda file: file.name == "run.json"):
-            file.replace(folder / file.name)
+        for file in sorted(filter(Path.is_file, earlier.rglob("*")), key=lambda file: file.name == "run.json"):
+            file.replace(folder / file.relative_to(earlier))
     shutil.rmtree(earlier)
 
 
@@ -122,7 +122,15 @@ def _listed_files(folder: Path) -> list[str]:
         names = ["run.json", *read_run(folder / "run.json")["files"]]
     except PuzzleboxError:
         return []
-    return [name for name in names if Path(name).name == name and (folder / name).is_file()]
+    inside = [
+        name for name in names if (folder / name).resolve().is_relative_to(folder.resolve()) and name[:1] not in "./"
+    ]
+    return [name for name in inside if (folder / name).is_file()]
+
+
+def _with_folder(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def _write(content: Content, path: Path) -> None:

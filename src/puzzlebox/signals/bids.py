@@ -11,6 +11,7 @@ import pandas as pd
 
 from puzzlebox.arrays import Floats
 from puzzlebox.data import Source, Trials, read_trials
+from puzzlebox.data.sources.file_names import BIDS_FILE, BIDS_NAME
 from puzzlebox.errors import DataError, PuzzleboxError, unknown_name
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.models import ModelLike
@@ -51,14 +52,15 @@ class Export(Result):
 
     def files(self) -> dict[str, Any]:
         """What is saved, by file name."""
-        ending = f"task-{self.options['task']}_events"
-        files: dict[str, Any] = {f"{ending}.json": json.dumps(self.sidecar, indent=2)}
-        for (subject, session), events in self.table.groupby(["subject", "session"], observed=True, sort=False):
-            name = f"sub-{_label(subject)}_ses-{_label(session)}_{ending}.tsv"
+        sidecar = json.dumps(self.sidecar, indent=2)
+        files: dict[str, Any] = {}
+        keys = [BIDS_FILE] if BIDS_FILE in self.table else ["subject", "session"]
+        for key, events in self.table.groupby(keys, observed=True, sort=False, dropna=False):
+            task, name = _file_name(key, self.options["task"])
             if name in files:
                 raise DataError(f"Two sessions would both be {name}: BIDS keeps only letters and digits. Rename one.")
-            events = events.drop(columns=["subject", "session"])
-            files[name] = events.astype(object).where(events.notna(), "n/a")
+            events = events.drop(columns=["subject", "session", *keys])
+            files |= {f"task-{task}_events.json": sidecar, name: events.astype(object).where(events.notna(), "n/a")}
         return files
 
 
@@ -70,7 +72,7 @@ def export(
     duration: float = 0.0,
     at_onset: str | Sequence[str] | None = None,
     at_outcome: str | Sequence[str] | None = None,
-    task: str = "learning",
+    task: str | None = None,
     model: ModelLike = "q-learning",
     **fit_options: Unpack[Options],
 ) -> Export:
@@ -83,7 +85,7 @@ def export(
         duration: How long every event lasts, in seconds.
         at_onset: The quantities or columns that modulate the onset. By default, the expected value.
         at_outcome: Those that modulate the outcome. By default, reward and the expected value, as separate terms.
-        task: The task's label in the file names.
+        task: The task's label in the file names. By default that of the BIDS files read, or else `learning`.
         model: The model that is fitted to the choices.
         fit_options: Those of `fit`, with `map` as the default method.
     """
@@ -95,7 +97,7 @@ def export(
     for kind in ("onset", "outcome"):
         if options[f"at_{kind}"] and options[kind] is None:
             raise PuzzleboxError(f"--at-{kind} needs the times of those events. Add --{kind} COLUMN.")
-    if not 0 <= duration < np.inf or not re.fullmatch("[A-Za-z0-9]+", task):
+    if not 0 <= duration < np.inf or not re.fullmatch("[A-Za-z0-9]+", "learning" if task is None else task):
         raise PuzzleboxError("--duration must be 0 or more seconds, and --task may have only letters and digits.")
     trials = read_trials(fitting.read(data))
     times = {kind: seconds_in(trials.table, options[kind]) for kind in ("onset", "outcome") if options[kind]}
@@ -124,7 +126,9 @@ def export(
             )
     events = pd.concat(pieces)
     rows = events.index.to_numpy()
-    keys = [name for name in ("subject", "session", "trial", "step", "choice", "reward") if name in trials.table]
+    keys = [
+        name for name in ("subject", "session", "trial", "step", "choice", "reward", BIDS_FILE) if name in trials.table
+    ]
     carried = trials.table[keys].assign(**own).iloc[rows]
     table = pd.concat([events.reset_index(drop=True), carried.reset_index(drop=True)], axis=1)
     table = table.iloc[np.lexsort([table["onset"], spans(trials.session_starts)[rows]])].reset_index(drop=True)
@@ -146,7 +150,7 @@ def _centred(values: Floats, kept: np.ndarray, trials: Trials) -> Floats:
 
 
 def _sidecar(table: pd.DataFrame, model: str) -> dict[str, Any]:
-    names = table.columns.drop(["subject", "session"])
+    names = table.columns.drop(["subject", "session", BIDS_FILE], errors="ignore")
     sidecar: dict[str, Any] = {n: {"Description": _MEANINGS.get(n, f"The quantity {n} of {model}")} for n in names}
     sidecar["onset"]["Units"] = sidecar["duration"]["Units"] = "s"
     plain = {
@@ -160,6 +164,19 @@ def _sidecar(table: pd.DataFrame, model: str) -> dict[str, Any]:
         for name in sorted(table["trial_type"].unique())
     }
     return sidecar
+
+
+def _file_name(key: tuple[Any, ...], task: str | None) -> tuple[str, str]:
+    """The task, and the name for a subject and session; or for a BIDS file that was read, its own name and place."""
+    if len(key) == 2:
+        return (task := task or "learning"), f"sub-{_label(key[0])}_ses-{_label(key[1])}_task-{task}_events.tsv"
+    if not BIDS_NAME.fullmatch(str(key[0])):
+        raise DataError(f"The column {BIDS_FILE} holds {key[0]!r}, which is no name of BIDS events. Remove the column.")
+    entities = dict(entity.split("-") for entity in key[0].split("_")[:-1])
+    entities["task"] = task or entities.get("task", "learning")
+    folders = [f"{name}-{entities[name]}" for name in ("sub", "ses") if name in entities]
+    stem = "_".join(f"{name}-{label}" for name, label in entities.items())
+    return entities["task"], "/".join([*folders, "func", f"{stem}_events.tsv"])
 
 
 def _label(value: object) -> str:
