@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-ALL = ("fitting", "kernels", "simulating", "planning", "sampling", "optimum", "library", "commands")
+ALL = ("fitting", "kernels", "simulating", "planning", "sampling", "optimum", "library", "commands", "reading")
 
 for name in sys.argv[1:] or ALL:
     print(f"\n{name}", flush=True)
