@@ -55,4 +55,5 @@ def test_iowa_deck_shares(real_data):
     choice, won, lost = (pd.read_csv(real_data / "people-iowa" / f"{name}_100.csv") for name in ("choice", "wi", "lo"))
     reward = (won.to_numpy() + lost.to_numpy()).ravel()
     table = pd.DataFrame({"subject": choice.index.repeat(100), "choice": choice.to_numpy().ravel(), "reward": reward})
-    assert list(overall(table)[[f"share_{deck}" for deck in "1234"]]) == approx([0.152, 0.310, 0.237, 0.301], abs=5e-4)
+    shares = overall(table, duplicates="keep")  # the published pool holds two people twice
+    assert list(shares[[f"share_{deck}" for deck in "1234"]]) == approx([0.152, 0.310, 0.237, 0.301], abs=5e-4)

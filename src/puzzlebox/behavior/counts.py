@@ -30,7 +30,8 @@ def load_counts(source: Source, read_options: Mapping[str, object]) -> pd.DataFr
     settings = settle(read_options)
     if isinstance(source, Trials | Events) or settings.medpc or settings.trials:
         return None
-    table = load_source(source, settings).table
+    loaded = load_source(source, settings)
+    table = loaded.table
     found = _count_columns([*table.columns, *settings.column])
     paired = any(len(found[kind].keys() & found["rewards"].keys()) > 1 for kind in ("responses", "time"))
     if (
@@ -45,7 +46,9 @@ def load_counts(source: Source, read_options: Mapping[str, object]) -> pd.DataFr
         table[role] = 1 if name == "none" else table[find_column(table, name)]
     for text in settings.where:
         table = keep_rows(table, parse_condition(text))
-    return table[user_columns(table)].apply(typed)
+    counts = table[user_columns(table)].apply(typed)
+    counts.attrs["sources"] = tuple(loaded.files)
+    return counts
 
 
 def read_counts(

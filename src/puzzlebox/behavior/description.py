@@ -16,7 +16,6 @@ from puzzlebox.behavior.episodes import WIN_RULE, choices_of
 from puzzlebox.behavior.scalars import meaning, statistics
 from puzzlebox.behavior.timeline import Timeline
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
-from puzzlebox.data.sources import find_files
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.results import Note, Result
 from puzzlebox.results.storage import Content
@@ -110,12 +109,7 @@ def _read(source: Source, read_options: ReadOptions) -> Trials | Events | pd.Dat
     except PuzzleboxError:
         if (counts := load_counts(source, read_options)) is None:
             raise
-    counts.attrs["sources"] = () if isinstance(source, pd.DataFrame) else _files_in(source)
     return counts
-
-
-def _files_in(source: Source) -> tuple[Path, ...]:
-    return tuple(find_files(source))  # type: ignore[arg-type]
 
 
 def _sizes(data: Trials | Events | pd.DataFrame, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

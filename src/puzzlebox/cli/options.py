@@ -86,7 +86,7 @@ class Reading:
     """The sheet, variable or time series to read, where a file has several."""
     ignore: list[str] | None = None
     """A column that says nothing about the task, and should raise no question."""
-    copies: Literal["drop", "keep"] | None = None
+    duplicates: Literal["drop", "keep"] | None = None
     """What to do with sessions that repeat others."""
     mapping: Path | None = None
     """A TOML file with any of these options, and the meaning of a rig's events."""

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from puzzlebox.arrays import Column, Columns, Flags, Floats, Integers
 from puzzlebox.core.layout import Layout
 from puzzlebox.core.rewards import Rewards
-from puzzlebox.data.cells import YES_NO, parse_numbers
+from puzzlebox.data.cells import parse_numbers
+from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
 By = Literal["subject", "session", "all"]  # what shares one set of parameters

@@ -13,7 +13,8 @@ from puzzlebox.core.record import Record, by_option, further_columns, numbers_fo
 from puzzlebox.core.rewards import Rewards, avoidance_trials
 from puzzlebox.core.task import Task
 from puzzlebox.data import Trials
-from puzzlebox.data.cells import YES_NO, label_key, labels, parse_numbers
+from puzzlebox.data.cells import label_key, labels, parse_numbers
+from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import PuzzleboxError
 
 NO_CHOICE, IMPROPER_CHOICE = -1, -2  # what a rollout records where the policy is NaN, or does not sum to 1

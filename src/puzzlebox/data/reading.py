@@ -52,7 +52,7 @@ def read(source: Source, **read_options: Unpack[ReadOptions]) -> Trials | Events
         header: The names of the columns of a file that has none, or `"none"` to number them.
         table: The sheet, variable or time series to read, where a file has several.
         ignore: Columns that say nothing about the task. They are carried along, and raise no question.
-        copies: Whether to `"drop"` or `"keep"` sessions that repeat others.
+        duplicates: Whether to `"drop"` or `"keep"` sessions that repeat others.
         mapping: A TOML file, or a dictionary, with any of the above and with what a rig's events mean. Keywords
             override it.
     """

@@ -17,7 +17,7 @@ from puzzlebox.errors import DataError, unknown_name
 
 PathLike = str | os.PathLike[str]
 Label = str | int | float
-Copies = Literal["drop", "keep"]
+Duplicates = Literal["drop", "keep"]
 
 
 class ReadOptions(TypedDict, total=False):
@@ -34,7 +34,7 @@ class ReadOptions(TypedDict, total=False):
     header: str | Sequence[str] | None
     table: str | Sequence[str] | None
     ignore: str | Sequence[str] | None
-    copies: Copies | None
+    duplicates: Duplicates | None
     mapping: PathLike | Mapping[str, Any] | None
 
 
@@ -53,7 +53,7 @@ class Settings:
     header: tuple[str, ...] = ()
     table: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
-    copies: Copies | None = None
+    duplicates: Duplicates | None = None
     medpc: dict[str, Any] | None = None
     trials: dict[str, Any] | None = None
 
@@ -74,7 +74,7 @@ def settle(read_options: Mapping[str, Any]) -> Settings:
     keywords = given(read_options)
     recorded = _load_mapping(keywords.pop("mapping")) if "mapping" in keywords else {}
     merged = recorded | keywords
-    for name, kind in (("reset_on", ResetOn), ("copies", Copies)):
+    for name, kind in (("reset_on", ResetOn), ("duplicates", Duplicates)):
         if merged.get(name) not in (None, *get_args(kind)):
             raise unknown_name(f"--{name.replace('_', '-')} value", str(merged[name]), get_args(kind))
     for name in ("medpc", "trials"):
@@ -94,7 +94,7 @@ def settle(read_options: Mapping[str, Any]) -> Settings:
         header=("none",) if header is False else _labels(header),
         table=tuple(map(str, _several(merged.get("table", ())))),
         ignore=tuple(map(str, (*_several(recorded.get("ignore", ())), *_several(keywords.get("ignore", ()))))),
-        copies=merged.get("copies"),
+        duplicates=merged.get("duplicates"),
         medpc=merged.get("medpc"),
         trials=merged.get("trials"),
     )

@@ -56,7 +56,7 @@ class Export(Result):
         files: dict[str, Any] = {}
         keys = [BIDS_FILE] if BIDS_FILE in self.table else ["subject", "session"]
         for key, events in self.table.groupby(keys, observed=True, sort=False, dropna=False):
-            task, name = _file_name(key, self.options["task"])
+            task, name = _file_name(key, str(self.options["task"] or ""))
             if name in files:
                 raise DataError(f"Two sessions would both be {name}: BIDS keeps only letters and digits. Rename one.")
             events = events.drop(columns=["subject", "session", *keys])
@@ -166,7 +166,7 @@ def _sidecar(table: pd.DataFrame, model: str) -> dict[str, Any]:
     return sidecar
 
 
-def _file_name(key: tuple[Any, ...], task: str | None) -> tuple[str, str]:
+def _file_name(key: tuple[Any, ...], task: str) -> tuple[str, str]:
     """The task, and the name for a subject and session; or for a BIDS file that was read, its own name and place."""
     if len(key) == 2:
         return (task := task or "learning"), f"sub-{_label(key[0])}_ses-{_label(key[1])}_task-{task}_events.tsv"

@@ -10,7 +10,7 @@ import pandas as pd
 from puzzlebox.arrays import Floats
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import label_key, listed, natural_key, parse_numbers
-from puzzlebox.data.cleaning.ordering import counts_up
+from puzzlebox.data.cleaning.chronology import counts_up
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.fitting import fitted

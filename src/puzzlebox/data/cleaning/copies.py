@@ -48,7 +48,7 @@ def about_copies(data: Trials | Events, copies: dict[int, int]) -> list[Question
     if not copies:
         return []
     text = f"Some sessions are the same as others, row for row: {describe_copies(data, copies)}. Are they copies?"
-    answers = {"--copies drop": "yes: leave out the first of each pair", "--copies keep": "no: count them all"}
+    answers = {"--duplicates drop": "yes: leave out the first of each pair", "--duplicates keep": "no: count them all"}
     return [Question(text, answers)]
 
 

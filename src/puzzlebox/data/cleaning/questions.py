@@ -34,7 +34,9 @@ def questioned(
     written, declared = ordered.table, declares_options(ordered.table, roles)
     part = written[FILE].cat.codes.to_numpy() if FILE in written else None
     simulated = declared and part is None  # learners without noise repeat each other, and payoffs may follow any rule
-    copies = {} if settings.copies == "keep" or (simulated and not settings.copies) else find_copies(trials, part)
+    copies = (
+        {} if settings.duplicates == "keep" or (simulated and not settings.duplicates) else find_copies(trials, part)
+    )
     new_unit = ordered.new_session | ordered.new_memory
     questions = [
         *_about_rows(trials, settings, unused),
@@ -48,7 +50,7 @@ def questioned(
         *about_outcomes(trials, roles, unused),
         *about_unused(trials, roles, settings, unused),
         *_about_identifiers(trials),
-        *about_copies(trials, {} if settings.copies else copies),
+        *about_copies(trials, {} if settings.duplicates else copies),
     ]
     if questions:
         ask(*questions)

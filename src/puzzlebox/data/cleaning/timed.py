@@ -46,10 +46,10 @@ def build_events(
     if not told and len(events.options) < 2 and not (events.options and table["event"].nunique() <= 2):
         ask(recipe_needed(table, ""))
     part = table[FILE].cat.codes.loc[events.position].to_numpy() if FILE in table else None
-    copies = {} if settings.copies == "keep" else find_copies(events, part)
+    copies = {} if settings.duplicates == "keep" else find_copies(events, part)
     if not copies:
         return events
-    if not settings.copies:
+    if not settings.duplicates:
         ask(*about_copies(events, copies))
     rest = events_from_table(plain.loc[events.position[~np.isin(events.session_index, list(copies))]])
     return replace(rest, notes=(*rest.notes, f"Left out, as copies: {describe_copies(events, copies)}."))

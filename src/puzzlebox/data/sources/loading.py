@@ -102,7 +102,7 @@ def _joined(paths: Sequence[Path], settings: Settings, request: Request) -> tupl
             ]
             rig = table.attrs.pop("rig", "")
             found[Part(path, sheet if len(sheets) > 1 else "", frozenset(table.columns), rig)] = table
-    for copy, original in _exact_copies(found, settings.column) if settings.copies != "keep" else ():
+    for copy, original in _exact_copies(found, settings.column) if settings.duplicates != "keep" else ():
         request.ledger.leave_out(f"{copy} (of {original})", "as exact copies")
         del found[copy]
     parts, tables = list(found), list(found.values())
