@@ -106,3 +106,13 @@ def test_an_interrupt_ends_the_command_even_inside_compiled_code(tmp_path):
             assert process.wait(timeout=30) == 130
         finally:
             process.kill()
+
+
+def test_a_users_model_and_files_beside_the_pieces_are_kept(tmp_path):
+    (tmp_path / "m.py").write_text(source := "import puzzlebox as pb\nclass Own(pb.Model): pass")
+    assert run("simulate --model m.py:Own --task bandit -o m.py --overwrite") == 2
+    (tmp_path / "out/.pieces").mkdir(parents=True)
+    (tmp_path / "out/.pieces/mine.txt").write_text("mine")
+    assert run("fit data --model random -o out") == 0
+    assert [(tmp_path / name).read_text() for name in ("m.py", "out/.pieces/mine.txt")] == [source, "mine"]
+    assert run(f"fit data --model random -o {'x' * 300}") == 2

@@ -35,7 +35,7 @@ class Mixture(pb.Model):
     learner, rule = Q, pb.model("win-stay-lose-shift")
     weight = pb.rate("the share of choices that the learner makes")
 
-    def policy(self, trial):
+    def preferences(self, trial):
         return jnp.log(self.weight * self.learner.probability + (1 - self.weight) * self.rule.probability)
 
 
@@ -158,3 +158,78 @@ def test_a_users_habit_is_not_reported_as_learning():
 def test_equal_specifications_are_one_model():
     assert pb.model("q-learning+lapse") is pb.model(Q, "lapse")
     assert repr(pb.model("hybrid(by_stage=True)+lapse")) == "pb.model('hybrid(by_stage=True)+lapse')"
+
+
+def test_a_part_adds_to_a_mixture_and_is_refused_by_a_policy_that_would_ignore_it(timed):
+    class Deaf(Mixture):
+        def policy(self, trial):
+            return jnp.log(self.learner.probability)
+
+    values = MIXED | {"weight": 1.0, "perseveration": 2}
+    expected = pb.log_likelihood("q-learning+perseveration", timed, VALUES | {"perseveration": 2})
+    assert pb.log_likelihood(pb.model(Mixture, "perseveration"), timed, values) == pytest.approx(expected)
+    with pytest.raises(pb.PuzzleboxError, match="never asks for"):
+        pb.log_likelihood(pb.model(Deaf, "perseveration"), timed, values)
+
+
+def test_a_mixture_is_fitted_where_some_options_are_not_on_offer():
+    assert np.isfinite(pb.fit(Mixture, pb.simulate(Q, "cue-pairs", trials=60), method="map").log_likelihood)
+
+
+def test_a_held_models_parameter_can_be_tied(timed):
+    class Twins(pb.Model):
+        first, second = Q, Q
+        second_learning_rate = property(lambda self: self.first_learning_rate / 2)
+
+        def preferences(self, trial):
+            return jnp.log(self.second.probability)
+
+    values = {"first_learning_rate": 0.6, "first_inverse_temperature": 1, "second_inverse_temperature": 4}
+    assert pb.log_likelihood(Twins, timed, values) == pytest.approx(pb.log_likelihood(Q, timed, VALUES))
+
+
+def test_a_parameter_that_start_reads_cannot_depend_on_the_row(timed):
+    class Primed(Q):
+        columns = ("rt",)
+
+        def parameters_at(self, columns):
+            return {"initial_value": columns["rt"]}
+
+    with pytest.raises(pb.PuzzleboxError, match="`start` reads initial_value"):
+        pb.log_likelihood(Primed, timed, VALUES)
+
+
+def test_a_numbered_vector_loses_no_member():
+    class Summing(pb.Model):
+        columns = ("f",)
+
+        def notice(self, trial):
+            self.note(total=trial.columns["f"].sum())
+
+    rows = pd.DataFrame({"choice": ["a", "b"], "reward": 0, "f_1": 1, "f_2": 2})
+    assert pb.replay(Summing, rows.assign(f_0=100))["total"].tolist() == [103, 103]
+    with pytest.raises(pb.PuzzleboxError, match="count up"):
+        pb.replay(Summing, rows.assign(f_4=4))
+
+
+def test_a_model_can_learn_from_its_own_response_but_not_foresee_it():
+    class Impatient(Timed):
+        def learn(self, trial):
+            super().learn(trial._replace(reward=trial.reward - jnp.tanh(trial.columns["rt"])))
+
+    table = pb.simulate(Impatient, "reversal", TIMED, inner=["value"])
+    expected = pb.replay(
+        Q, table[["choice"]].assign(reward=table["reward"] - np.tanh(table["rt"])), VALUES | {"initial_value": 0}
+    )
+    np.testing.assert_allclose(table["value_a"], expected["value_a"])
+    with pytest.raises(pb.PuzzleboxError, match="before it is made"):
+        pb.fit(type("Seer", (Timed,), {"columns": ("rt",)}), table)
+
+
+def test_an_impossible_time_is_named_and_stops_a_search(timed):
+    table = timed.assign(rt=timed["rt"].mask(timed.index == 205, 0))
+    assert "at subject 2, session 1, trial 6, rt 0.0" in pb.fit(Timed, table, intervals=False).notes[-1]
+    with pytest.raises(pb.PuzzleboxError, match="not a number"):
+        pb.search(Timed, table, parts=["bias"])
+    with pytest.raises(pb.PuzzleboxError, match="choices alone"):
+        pb.analyze(timed, model=Timed)

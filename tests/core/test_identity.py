@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import cloudpickle
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -151,3 +152,22 @@ def test_a_saved_run_holds_the_code_and_settings_of_a_users_model(table, monkeyp
     assert "helper(super()" in first["classes"]["Reader"]["methods"]["preferences"]
     monkeypatch.setitem(OUTSIDE, "scale", 0.5)
     assert identity()["fingerprint"] != first["fingerprint"]
+
+
+def scaled(odds):
+    return OUTSIDE["scale"] * odds
+
+
+CALLS = {"jit": jax.jit(scaled), "cond": lambda odds: jax.lax.cond(odds[0] > -9, scaled, jnp.abs, odds)}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_a_global_is_followed_into_helpers_that_jax_has_traced_before(table, call, monkeypatch):
+    class Indirect(pb.model("q-learning")):
+        def preferences(self, trial):
+            return call(super().preferences(trial))
+
+    pb.log_likelihood(Indirect, table, VALUES)
+    monkeypatch.setitem(OUTSIDE, "scale", 0.5)
+    expected = pb.log_likelihood("q-learning", table, VALUES | {"inverse_temperature": 2})
+    assert pb.log_likelihood(Indirect, table, VALUES) == pytest.approx(expected)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import puzzlebox as pb
+from puzzlebox.analysis.candidates import candidates_for
 from puzzlebox.core import Rewards
 
 RULE = {"win_stay": 0.85, "lose_shift": 0.7}
@@ -61,3 +62,53 @@ def test_people_who_seek_gains_and_avoid_losses_are_scored_by_each_blocks_better
         pb.replay("win-stay-lose-shift", each, RULE, reset_on="block") for each in (table, table.assign(reward=1 * won))
     )
     np.testing.assert_allclose(ours["log_likelihood"], by_hand["log_likelihood"])
+
+
+@pytest.fixture(scope="module")
+def ruled():
+    table = pb.simulate("win-stay-lose-shift", "reversal", RULE, subjects=4, sessions=2, trials=100)
+    return table[["subject", "session", "trial", "choice", "reward"]]
+
+
+def staying(table):
+    return pb.replay("win-stay-lose-shift", table, RULE)["log_likelihood"]
+
+
+@pytest.mark.parametrize("lows", [(1, -10), (100, 500)])
+def test_a_win_is_the_better_outcome_of_its_own_session(ruled, lows):
+    payoffs = np.where(ruled["session"] == 1, *lows) + 9 * ruled["reward"]
+    np.testing.assert_allclose(staying(ruled.assign(reward=payoffs)), staying(ruled))
+
+
+def test_a_few_zeros_do_not_turn_the_smaller_reward_into_a_win(ruled):
+    payoffs = (1 + ruled["reward"]).mask((ruled["reward"] == 0) & (ruled["trial"] % 8 == 0), 0)
+    np.testing.assert_allclose(staying(ruled.assign(reward=payoffs)), staying(ruled))
+
+
+def test_a_session_that_happens_to_have_no_gain_keeps_the_rule_of_the_others(ruled):
+    unlucky = ruled.assign(reward=ruled["reward"].mask((ruled["subject"] == 1) & (ruled["session"] == 1), 0))
+    payoffs = unlucky["reward"].mask((unlucky["reward"] == 0) & (ruled["trial"] % 2 == 0), -1)
+    np.testing.assert_allclose(staying(unlucky.assign(reward=payoffs)), staying(unlucky))
+
+
+def test_rewards_that_lie_close_together_leave_room_for_sharp_choices():
+    table = pb.simulate("q-learning", "reversal", {"initial_value": 0.5}, subjects=4)
+    shifted = pb.fit("q-learning", table.assign(reward=table["reward"] + 1000))
+    plain = pb.fit("q-learning", table, fix={"initial_value": table["reward"].mean()})
+    assert shifted.log_likelihood == pytest.approx(plain.log_likelihood)
+
+
+def test_sessions_at_far_apart_levels_are_centred():
+    table = pb.simulate("q-learning+centring", "reversal", {"learning_rate": 0.2}, subjects=6, sessions=2, trials=150)
+    table = table.assign(reward=10 * table["reward"] + np.where(table["session"] == 1, 45, -55))
+    assert [note.kind for note in pb.fit("q-learning", table).notes if note.topic == "levels"] == ["doubt"]
+    centred = pb.fit("q-learning+centring", table, by="all")
+    assert centred.parameters["learning_rate"].item() == pytest.approx(0.2, abs=0.04)
+    assert "q-learning+centring" in [model.name for model in candidates_for(centred.data, []).models]
+
+
+def test_centring_subtracts_the_mean_so_far():
+    rows = pd.DataFrame({"choice": list("aaba"), "reward": [50, 60, 40, 0]})
+    values = {"learning_rate": 0.5, "inverse_temperature": 1, "initial_value": 0}
+    replayed = pb.replay("q-learning+centring", rows, values)
+    np.testing.assert_allclose(replayed[["value_a", "value_b"]], [[0, 0], [0, 0], [2.5, 0], [2.5, -5]])

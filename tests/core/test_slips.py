@@ -55,7 +55,7 @@ def test_probability_on_an_option_that_is_not_offered_is_refused():
             return jnp.full(self.n_options, -jnp.log(self.n_options))
 
     with pytest.raises(pb.PuzzleboxError, match="options on offer"):
-        pb.log_likelihood(Blind, pb.simulate(Q, "forced-and-free").assign(forced=False))
+        pb.log_likelihood(Blind, pb.simulate(Q, "cue-pairs"))
 
 
 def test_a_negative_rate_of_leaving_is_refused():
@@ -70,6 +70,7 @@ def test_a_negative_rate_of_leaving_is_refused():
 LOOPS = {
     "fori_loop": lambda noise: jax.lax.fori_loop(0, 9, lambda _, total: total + noise.normal(), 0.0),
     "scan": lambda noise: jax.lax.scan(lambda total, _: (total + noise.normal(), None), 0.0, length=9)[0],
+    "jit": lambda noise: (draw := jax.jit(lambda: noise.normal()))() + draw(),
     "vmap": lambda noise: jax.vmap(lambda one: one * noise.normal())(jnp.ones(9)).sum(),
 }
 

@@ -146,3 +146,12 @@ def test_results_saved_among_the_data_are_not_read_as_data(study, tmp_path):
     for output in (tmp_path / "results", tmp_path / "results", tmp_path, tmp_path):
         assert main(["fit", str(tmp_path), "--model", "q-learning", "-o", str(output)]) == 0
         assert len(pb.load(output).trials) == len(study)
+
+
+@pytest.mark.parametrize("index", [np.arange(12), np.arange(12) % 4])
+def test_a_selection_made_from_the_input_goes_by_its_rows(index):
+    subject, trial = np.tile(["s1", "s2", "s3"], 4), np.arange(12) // 3
+    table = pd.DataFrame({"subject": subject, "trial": trial, "choice": ["a", "b"] * 6, "reward": 1}, index=index)
+    trials = pb.read(table)
+    for source in (table, trials.table):
+        assert trials.select(source["subject"] == "s1").table["subject"].tolist() == ["s1"] * 4

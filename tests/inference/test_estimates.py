@@ -90,7 +90,8 @@ def test_leaving_one_subject_out_agrees_with_quadrature(spread):
 
 
 def test_a_group_that_does_not_learn_can_be_fitted():
-    table = pb.simulate("random+bias+choice-kernel", "reversal", subjects=20, trials=100, seed=3)
+    habits = {"bias_b": np.random.default_rng(12).normal(0, 0.5, 30), "kernel_rate": 0.1, "kernel_weight": 2.0}
+    table = pb.simulate("random+bias+choice-kernel", "reversal", habits, subjects=30, trials=200, seed=12)
     fit = pb.fit("q-learning+asymmetry+bias+choice-kernel", table, method="em", free="initial_value")
     assert np.isfinite([fit.log_likelihood, fit.log_evidence]).all()
 
@@ -149,3 +150,9 @@ def test_a_groups_mean_has_about_students_interval_where_subjects_are_known_well
     leans = np.random.default_rng(4).normal(0.3, 0.5, (40, 1))
     mean = row_of(pb.fit(Coin, tosses(leans, 3000), method="em"), "mean")
     assert mean["upper"] - mean["lower"] == pytest.approx(2 * stats.t.ppf(0.975, 39) * stats.sem(leans[:, 0]), rel=0.07)
+
+
+def test_em_doubts_a_learning_rate_of_subjects_who_toss_coins():
+    fit = pb.fit("q-learning", pb.simulate("random", "reversal", subjects=20, trials=100), method="em")
+    assert fit.parameters["status"].str.contains("not identified: learning_rate").mean() > 0.25
+    assert [note.kind for note in fit.notes if note.topic == "approximation"] == ["doubt"]

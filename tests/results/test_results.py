@@ -88,6 +88,9 @@ def test_a_result_prints_shows_saves_and_loads(name, tmp_path):
     assert (loaded.verdict, loaded.notes) == (result.verdict, result.notes)
     assert [(note.kind, note.topic) for note in loaded.notes] == [(note.kind, note.topic) for note in result.notes]
     assert loaded.verdict in repr(loaded)
+    assert all(note.topic for note in result.notes)
+    if name == "export":
+        assert len(loaded.table) == len(result.table)
     tables = {file: each for file, each in result.files().items() if isinstance(each, pd.DataFrame)}
     assert tables
     for file, saved in tables.items():

@@ -108,8 +108,8 @@ def test_a_truncated_episode_bootstraps_from_the_state_that_was_reached(through_
     if through_gymnasium:
         world = tasks.from_gymnasium(gymnasium.wrappers.TimeLimit(tasks.to_gymnasium(world), 3))
     settings = {"learning_rate": 1.0, "inverse_temperature": 0.0, "discount": 0.5}
-    learned = pb.final_memory("q-learning", world, settings, trials=100)["values"][0]
-    np.testing.assert_allclose(learned[:2, 0], 1 / (1 - 0.5))
-    table = pb.simulate("q-learning", world, settings, trials=20, inner=["prediction_error"])
+    table = pb.simulate("q-learning", world, settings, trials=200, inner=["prediction_error"])
+    # Going on for ever is worth 2. Once that is learned, a cut is no surprise, though an ending would be.
+    assert table.query("cut_off")["prediction_error"].tail(20).tolist() == pytest.approx([0] * 20, abs=1e-9)
     again = pb.replay("q-learning", table.drop(columns="prediction_error"), settings)
     np.testing.assert_allclose(again["prediction_error"], table["prediction_error"], atol=1e-12)

@@ -208,3 +208,40 @@ def test_the_bias_is_what_replicates_of_a_fit_exceed_its_data_by():
     fit = pb.fit("q-learning", table, method="map", prior={"inverse_temperature": "link-normal(1, 0.1)"})
     truth = fit.likelihood.space.assign({"learning_rate": 0.3, "inverse_temperature": 8}, 20)
     assert _Experiment(fit, design_of(fit.data), 0).fitting_bias(truth, pd.Index(["stay"])).item() < -0.2
+
+
+def test_dates_that_do_not_sort_are_not_taken_for_numbered_sessions(sticky):
+    table = sticky.table if isinstance(sticky, pb.Trials) else sticky
+    table = table.assign(session=table["session"].astype(int).map({1: "30-01", 2: "31-01", 3: "01-02"}))
+    with pytest.raises(pb.PuzzleboxError, match="do not say which session came first"):
+        drift(pb.fit("q-learning", table, by="session", intervals=False))
+
+
+def test_whether_the_better_option_was_chosen_follows_the_block():
+    class Told(pb.model("q-learning")):
+        columns = ("correct",)
+
+        def learn(self, trial):
+            super().learn(trial._replace(reward=trial.columns["correct"]))
+
+    def correct(table):
+        return 1.0 * ((table["choice"] == "a") == (table["p_a"] > 0.5))
+
+    table = pb.simulate("q-learning", "reversal", subjects=6)
+    example = check(pb.fit(Told, table.assign(correct=correct), intervals=False), copies=19).example.table
+    assert example["correct"].equals(correct(example))
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1, 0), (0, 100)])
+def test_a_named_task_pays_the_datas_own_two_rewards(low, high):
+    table = pb.simulate("q-learning", "bandit", subjects=8, trials=80)[["subject", "trial", "choice", "reward"]]
+    table = table.assign(reward=low + (high - low) * table["reward"])
+    result = check(pb.fit("q-learning", table, fix={"initial_value": low}, intervals=False), task="bandit")
+    assert set(result.example.reward) == {low, high}
+    assert not result.failures
+
+
+def test_a_named_task_on_another_scale_is_refused():
+    table = pb.simulate("q-learning", "bandit", subjects=2, trials=50)
+    with pytest.raises(pb.PuzzleboxError, match="pays from 0 to 1"):
+        design_of(pb.read(table.assign(reward=100 * table["reward"] + table["trial"] % 3)), "bandit")

@@ -31,6 +31,7 @@ _GLOSSES = {
     "stay-leave": "learning the values of staying and of leaving",
     "asymmetry": "different rates for good and bad news",
     "bias": "a fixed preference",
+    "centring": "outcomes judged against their context's mean",
     "choice-kernel": "a habit of repeating recent choices",
     "counterfactual": "learning from forgone payoffs",
     "eligibility-trace": "credit that reaches earlier steps",

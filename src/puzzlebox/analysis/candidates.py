@@ -14,6 +14,7 @@ from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting, sharing_records
 from puzzlebox.models import ModelLike
+from puzzlebox.models.parts.outcomes import Centring
 from puzzlebox.parallel.threads import across_cores
 from puzzlebox.simulation.payoffs import payoffs_of
 
@@ -34,8 +35,14 @@ class Candidates:
 def candidates_for(data: Trials | Events, own: Sequence[type[Agent]], thorough: bool = False) -> Candidates:
     """The baseline, and then the user's `own` models or else those that suit the data."""
     kind, suited = _for_events(thorough) if isinstance(data, Events) else _for_trials(data)
+    suited += ["q-learning+centring", "q-learning+centring+perseveration"] * Centring.worth_trying(data)
     baseline = "constant-rate" if isinstance(data, Events) else "random"
     found = dict.fromkeys(models.several([baseline, *(own or suited)]))
+    for other in (each for each in own if len(each.responses) > 1):
+        raise PuzzleboxError(
+            f"{other.name} is a model of {' and '.join(other.responses)}, and `analyze` ranks models against a "
+            "baseline of choices alone. Give it to `compare`, `fit` and `check`."
+        )
     if len({each.name for each in found}) < len(found):
         raise PuzzleboxError("Two of the models have the same name. Give each its own.")
     return Candidates(kind, list(found))

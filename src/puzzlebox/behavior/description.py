@@ -99,7 +99,7 @@ def describe(source: Source, **read_options: Unpack[ReadOptions]) -> Description
         data.attrs["sources"] if isinstance(data, pd.DataFrame) else data.sources,
         data=data,
         options=read_options,
-        notes=(*map(Note, _notes(tables, overall)), *absent),
+        notes=(*(Note(text, "method", "conventions") for text in _notes(tables, overall)), *absent),
     )
 
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -137,4 +137,7 @@ def resumable(fitting: FitOptions | None, output: Path | None) -> Iterator[Any]:
     own = output / ".pieces" if output and "checkpoint" not in keywords else None
     yield {"checkpoint": own} | keywords
     if own:
-        shutil.rmtree(own, ignore_errors=True)
+        for piece in own.glob("[0-9a-f]" * 32 + ".npz"):
+            piece.unlink()
+        with suppress(OSError):
+            own.rmdir()

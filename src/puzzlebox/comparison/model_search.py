@@ -150,7 +150,7 @@ class _Family:
         if (plain := with_defaults(learner)).model.held_out_only:
             raise PuzzleboxError(f"{plain.model.name} is a ceiling, not a rule to build on. Give it to `compare`.")
         if parts is None:
-            usual = [name for name, part in catalogue("part").items() if part.smooth and part.has_likelihood]
+            usual = [name for name, part in catalogue("part").items() if part.worth_trying(data)]
             trying = cls(plain.model, {name: name for name in usual}, Fitting(by=fitting.by), with_defaults)
             parts = [name for name in usual if trying.allows(Parts([name]))]
         named = {
@@ -170,7 +170,7 @@ class _Family:
 
     def allows(self, parts: Parts) -> bool:
         with suppress(PuzzleboxError):
-            return bool(self.likelihood(parts))
+            return bool(self.likelihood(parts).program.steps)
         return False
 
 
@@ -186,7 +186,12 @@ class _Judge:
         """Of each subject or, where there are few, of each piece."""
         if parts not in self.known:
             pieces = held_out(self.family.likelihood(parts), self.folds)
-            self.known[parts] = self.folds.by_cluster(np.nan_to_num(pieces, nan=-1e100))
+            if not np.isfinite(pieces[self.folds.n_choices > 0]).all():
+                name = self.family.likelihood(parts).model.name
+                raise PuzzleboxError(
+                    f"The likelihood of {name} is not a number for some of the data. `fit` shows where."
+                )
+            self.known[parts] = self.folds.by_cluster(pieces)
         return self.known[parts]
 
     def gain(self, parts: Parts, over: Parts) -> tuple[float, float]:

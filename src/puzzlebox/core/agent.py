@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from math import inf
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -91,6 +91,7 @@ class Agent(metaclass=ModelType):
         self.n_options, self.n_states = len(self.layout.options), len(self.layout.states)
         self._notes: dict[str, Array] = {}
         self._remembered: Memory = {}
+        self._values: dict[str, Array] = {}
         self._held = {name: held(self.layout) for name, held in self.held_models().items()}
         vars(self).update(self._held)
 
@@ -116,6 +117,11 @@ class Agent(metaclass=ModelType):
     @classmethod
     def check_data(cls, data: Trials | Events) -> None:
         """Raise `PuzzleboxError` if it makes no sense of these recorded data."""
+
+    @classmethod
+    def worth_trying(cls, data: Trials | Events) -> bool:
+        """Of a part: whether a search should try it on these data without being asked."""
+        return cls.smooth and cls.has_likelihood
 
     def parameters_at(self, columns: Row) -> Row:
         """Those of its parameters that depend on the row, with their values on a row that has these columns."""
@@ -173,7 +179,8 @@ class Agent(metaclass=ModelType):
             for name, parameter in held.declared().items():
                 if f"{holder}_{name}" in declared:
                     raise PuzzleboxError(f"{cls.name} has {holder}_{name} twice. Give one of them another name.")
-                declared[f"{holder}_{name}"] = parameter.held_as(holder)
+                if not hasattr(cls, f"{holder}_{name}"):  # a property or a number of that name ties it
+                    declared[f"{holder}_{name}"] = parameter.held_as(holder)
         return declared
 
     @classmethod
@@ -201,16 +208,33 @@ class Agent(metaclass=ModelType):
         changed = self.parameters_at(columns)
         if unknown := changed.keys() - self.declared().keys():
             raise PuzzleboxError(f"{self.name}: `parameters_at` gives {unknown.pop()}, which is not a parameter of it.")
-        self._set_parameters(changed)
+        if changed:
+            self._refuse_use_in_start(changed)
+            self._set_parameters(changed)
         for held in self._held.values():
             held.vary_parameters(columns)
 
+    def _refuse_use_in_start(self, changed: Row) -> None:
+        for name in changed:
+            fresh = type(self)(self.layout)
+            try:
+                fresh._set_parameters(self._values | {name: cast(Array, object())})
+                fresh._wake(None, Noise())
+            except (TypeError, AttributeError):
+                raise PuzzleboxError(
+                    f"{self.name}: `start` reads {name} before there is a row, so `parameters_at` cannot change it. "
+                    f"For a value that differs between sessions, use --effect '{name} ~ COLUMN'."
+                ) from None
+
     def _set_parameters(self, values: Row) -> None:
-        values = dict(values)
-        for holder, held in self._held.items():
-            keys = {name: f"{holder}_{name}" for name in held.declared()}
-            held._set_parameters({name: values.pop(key) for name, key in keys.items() if key in values})
-        vars(self).update(values)
+        vars(self).update(values, _values={**self._values, **values})
+        for given in (True, False):  # then those that are tied, which may read the others
+            for holder, held in self._held.items():
+                keys = {name: f"{holder}_{name}" for name in held.declared()}
+                wanted = {
+                    name: key for name, key in keys.items() if (key in values if given else hasattr(type(self), key))
+                }
+                held._set_parameters({name: getattr(self, key) for name, key in wanted.items()})
 
     @classmethod
     def running(cls, layout: Layout, values: Array, memory: Memory | None = None, noise: Noise | None = None) -> Self:

@@ -42,10 +42,30 @@ class Model(Agent):
 
     def decide(self, trial: Trial) -> Array:
         """The policy for a choice that is really made. It is left in `self.probability`, for learning to use."""
-        self.pass_on(Model, lambda held: held.decide(trial))
-        log_policy = self._one_each("policy", self.policy(trial))
+        self.pass_on(Model, lambda held: held._decide_for_holder(trial))
+        log_policy = self._one_each("policy", self._policy_with_parts(trial))
         self.probability = jnp.exp(log_policy)
         self.note(probability=self.probability)
+        return log_policy
+
+    def _decide_for_holder(self, trial: Trial) -> None:
+        self.decide(trial)
+        self.probability += 1e-100  # a holder takes its logarithm, which has no gradient at 0
+
+    def _policy_with_parts(self, trial: Trial) -> Array:
+        """Refuses a policy that passes over the preferences which parts add to."""
+        adding = [str(part) for part in type(self).specification.parts if "preferences" in vars(part.definition)]
+        if not (adding and self.is_users_own("policy")):
+            return self.policy(trial)
+        asked, preferences = [], self.preferences
+        vars(self)["preferences"] = lambda trial: (asked.append(trial), preferences(trial))[1]  # type: ignore[func-returns-value]
+        log_policy = self.policy(trial)
+        del vars(self)["preferences"]
+        if not asked:
+            raise PuzzleboxError(
+                f"{adding[0]} adds to the preferences, which the `policy` of {self.name} never asks for. Rename that "
+                "method `preferences`: log-probabilities are log odds too."
+            )
         return log_policy
 
     def foresee(self, trial: Trial) -> Array:
@@ -84,6 +104,11 @@ class Model(Agent):
     def encode(cls, data: Trials | Events) -> Record:
         if not isinstance(data, Trials):
             raise PuzzleboxError(f"{cls.name} is a model of trials, but these data are events in continuous time.")
+        for name in {*cls.columns} & {*cls.responses}:
+            raise PuzzleboxError(
+                f"{cls.name} has {name} among its columns, where it could be read before it is made. As one of its "
+                "responses, it is in `trial.columns` for `notice` and `learn`."
+            )
         return encode_trials(data, cls.columns, cls.responses)
 
     def replay(self, row: Row) -> Array:
@@ -93,7 +118,7 @@ class Model(Agent):
             name: Given(row[f"response:{name}"], row[f"known:{name}"]) for name in kind.responses if name != "choice"
         }
         given["choice"] = Given(jax.nn.one_hot(row["choice"], self.n_options, dtype=float))
-        told = {name: row[name] for name in ("done", "forgone", "feedback", "cut_off", "avoiding") if name in row}
+        told = {name: row[name] for name in ("done", "forgone", "feedback", "cut_off", "win_rule") if name in row}
         answer = Outcome(row["reward"], **told), Situation(row.get("next_state"), row.get("next_available"))  # type: ignore[arg-type]
         before_outcome: dict[str, Array] = {}
 
@@ -101,7 +126,11 @@ class Model(Agent):
             before_outcome.update(self.notes)
             return answer
 
-        step = take_step(self, Trial.facing(self.layout, situation, row.get("first", True)), given, recorded)
+        try:
+            step = take_step(self, Trial.facing(self.layout, situation, row.get("first", True)), given, recorded)
+        except KeyError as error:
+            error.add_note("A model can read the columns named in its `columns`, and after the choice its responses.")
+            raise
         self._undo_unless(row.get("teaches", True), before, before_outcome)
         return jnp.where(row.get("scored", True), step.log_likelihood, 0.0)
 

@@ -11,7 +11,14 @@ from jax.scipy.special import ndtri
 
 from puzzlebox.errors import PuzzleboxError
 
-_LOOPS = {"fori_loop", "while_loop", "scan", "associative_scan", "vmap_f"}  # each traces its body only once
+_LOOPS = {
+    "fori_loop",
+    "while_loop",
+    "scan",
+    "associative_scan",
+    "vmap_f",
+    "cache_miss",
+}  # each traces its body only once
 
 
 class Noise:
@@ -31,8 +38,8 @@ class Noise:
         """Uniform between 0 and 1."""
         if any(_is_jax_loop(frame) for frame, _ in traceback.walk_stack(sys._getframe())):
             raise PuzzleboxError(
-                "Inside a JAX loop or vmap, every pass would get the same random numbers. Draw them all beforehand, "
-                "as in kicks = noise.normal(100), and index them inside."
+                "Inside a JAX loop, vmap or jit, every pass would get the same random numbers. Draw them all "
+                "beforehand, as in kicks = noise.normal(100), and index them inside."
             )
         first, self.used = self.used, self.used + prod(shape)
         return jnp.full(shape, 0.5) if self._uniforms is None else self._uniforms[first : self.used].reshape(shape)

@@ -1,9 +1,9 @@
 """Recorded data in the form that the engine replays."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, takewhile
 from typing import Literal
 
 import numpy as np
@@ -46,8 +46,15 @@ def spelling_of(name: str, table: pd.DataFrame, options: tuple[str, ...]) -> lis
     per_option = [f"{name}_{option}" for option in options]
     if all(each in table for each in per_option):
         return per_option
-    if numbered := list(takewhile(table.__contains__, (f"{name}_{number}" for number in count(1)))):
-        return numbered
+    numbered = {
+        int(found[1]): found[0] for each in table if (found := re.fullmatch(rf"{re.escape(name)}_(\d+)", str(each)))
+    }
+    if numbered:
+        if sorted(numbered) not in ([*range(len(numbered))], [*range(1, len(numbered) + 1)]):
+            raise PuzzleboxError(
+                f"To be one vector, the columns {', '.join(numbered.values())} must count up from 0 or 1."
+            )
+        return [numbered[number] for number in sorted(numbered)]
     raise unknown_name("column", name, map(str, table.columns))
 
 

@@ -56,7 +56,11 @@ class Space:
         for name, parameter in model.declared().items():
             unit, typical = parameter.unit_size(rewards), parameter.typical_value(rewards)
             low, high, reach = parameter.low * unit, parameter.high * unit, parameter.limit * unit
-            search = (low if isfinite(low) else min(high, 0) - reach, high if isfinite(high) else max(low, 0) + reach)
+            near = typical if callable(parameter.typical) else 0  # a baseline is sought around the neutral reward
+            search = (
+                low if isfinite(low) else min(high, near) - reach,
+                high if isfinite(high) else max(low, near) + reach,
+            )
             spread = parameter.spread * (1 if isfinite(low) or isfinite(high) else unit)
             centre = _centre(typical, low, high, unit)
             applies = parameter.applies is None or parameter.applies(agent)

@@ -55,7 +55,11 @@ def take_step(
         )
     for name, distribution in further.items():
         responses[name], log_density = _settled(model, distribution, given.get(name))
+        if jnp.ndim(log_density) or jnp.ndim(responses[name]):
+            raise PuzzleboxError(f"{kind.name}: the distribution of {name} must be of one number, given the choice.")
         log_likelihood += log_density
+        known = given[name].known if name in given else True
+        trial = trial._replace(columns={**trial.columns, name: jnp.where(known, responses[name], jnp.nan)})
 
     outcome, then = answer(choice)
     model.absorb(trial.answered(model.layout, outcome, then), outcome.feedback)

@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
     feedback: Array | bool = True  # whether the learner is told the reward
     cut_off: Array | bool = False  # whether it is done only because time ran out, so that what lay ahead still counts
     reached: Situation | None = None  # where the choice led, if a cut-off puts the learner somewhere else
-    avoiding: Array | bool | None = None  # whether the outcomes here are losses or nothing; by default found by state
+    win_rule: Array | None = None  # the default threshold of a win, and this context's own; found by state if None
 
 
 class Script(NamedTuple):

@@ -30,7 +30,7 @@ class Trial(NamedTuple):
     forgone: Array = None  # type: ignore[assignment]  # each other option's payoff, where `seen`
     seen: Array = None  # type: ignore[assignment]
     cut_off: Array | bool = None  # type: ignore[assignment]  # whether it is done only because time ran out
-    avoiding: Array | bool = None  # type: ignore[assignment]  # whether the outcomes here are losses or nothing
+    win_rule: Array | None = None  # the default threshold of a win, and what that stands for in this context
 
     @classmethod
     def facing(cls, layout: Layout, situation: Situation, first: Array | bool) -> "Trial":
@@ -55,7 +55,7 @@ class Trial(NamedTuple):
             forgone=jnp.where(seen, forgone, 0.0),
             seen=seen.astype(float),
             cut_off=outcome.cut_off,
-            avoiding=False if outcome.avoiding is None else outcome.avoiding,
+            win_rule=outcome.win_rule,
         )
 
     @property
@@ -69,9 +69,16 @@ class Trial(NamedTuple):
         return Trial(self.next_state, self.next_available, False, self.columns)
 
     def wins(self, payoff: Array, threshold: Array) -> Array:
-        """Whether payoffs lie above a threshold. At a threshold of 0, an avoided loss wins too."""
-        above = payoff > threshold
-        return above if self.avoiding is False else above | (self.avoiding & (payoff == 0) & (threshold == 0))
+        """Whether payoffs lie above a threshold. The default one gives way to that of the context."""
+        if self.win_rule is None:
+            return payoff > threshold
+        default, own = self.win_rule
+        return payoff > jnp.where(threshold == default, own, threshold)
+
+    @property
+    def avoiding(self) -> Array | bool:
+        """Whether the outcomes here are losses or nothing."""
+        return self.win_rule is not None and self.win_rule[1] < 0
 
 
 @partial(jax.jit, static_argnums=1)

@@ -10,7 +10,7 @@ from puzzlebox.arrays import Columns, Integers
 from puzzlebox.core.agent import improper
 from puzzlebox.core.layout import Layout
 from puzzlebox.core.record import Record, by_option, further_columns, numbers_for
-from puzzlebox.core.rewards import Rewards, avoidance_trials
+from puzzlebox.core.rewards import Rewards, win_rules
 from puzzlebox.core.task import Task
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import label_key, labels, parse_numbers
@@ -36,8 +36,8 @@ def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ..
         states = _add_cut_offs(data, columns)
     # Flags that never vary are left out, and the compiler drops the work that they would cause.
     columns = {n: c for n, c in columns.items() if not (n in ("teaches", "scored", "feedback") and c.all())}
-    if (avoiding := avoidance_trials(data)).any():
-        columns["avoiding"] = avoiding
+    if (rules := win_rules(data)) is not None:
+        columns["win_rule"] = rules
     for name in (name for name in responses if name != "choice"):
         values = numbers_for(data.table, name, data.teaches)
         columns |= {f"response:{name}": np.nan_to_num(values, nan=1.0), f"known:{name}": ~np.isnan(values)}

@@ -190,6 +190,8 @@ def _own_names(table: pd.DataFrame, named: Mapping[str, str]) -> dict[str, str]:
 
 def _recorded_reset(table: pd.DataFrame) -> ResetOn:
     found = labels(table["reset_on"])
+    if (found.codes < 0).any() and FILE in table:
+        raise DataError("Some files have a column reset_on, as `convert` writes them, and some do not. Read one kind.")
     bad = ~found.among({"block", "session", "subject"}) | (found.codes != found.codes[0])
     refuse_cells(table, "reset_on", bad, "must be block, session or subject, and the same throughout")
     return cast(ResetOn, found.keys[0])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from puzzlebox.data.cells import listed
@@ -80,7 +81,7 @@ class Trials(Checked):
     def select(self, rows: ArrayLike) -> "Trials":
         """The rows where a mask is true, with the same options and states. Episodes are kept or dropped whole."""
         self.require_unedited()
-        mask = np.asarray(rows)
+        mask = np.asarray(self._aligned(rows) if isinstance(rows, pd.Series) else rows)
         if mask.dtype != bool or mask.shape != (len(self),) or not mask.any():
             raise DataError(f"Select with {len(self):,} booleans, one for each row, of which at least one is true.")
         if (mask != np.roll(mask, 1))[self.step > 0].any():
@@ -93,6 +94,17 @@ class Trials(Checked):
             elif isinstance(value, np.ndarray):
                 changes[name] = value[kept]
         return replace(self, **changes)
+
+    def _aligned(self, rows: pd.Series) -> pd.Series:
+        """A Series made from the input is in the input's order, and this table is sorted."""
+        index = self.table.index
+        if rows.index.is_(index) or (rows.index.equals(index) and self.position.is_monotonic_increasing):
+            return rows
+        if rows.index.is_unique and index.isin(rows.index).all():
+            return rows.reindex(index)
+        if rows.index.equals(self.in_input_order(self.table).index):
+            return rows.iloc[self.position.argsort().argsort()]
+        raise DataError("The index of the selection is neither that of `trials.table` nor that of the input.")
 
     def fingerprint(self) -> str:
         """A hash of the choices, rewards and structure. Row order, file format and carried columns leave it alone."""

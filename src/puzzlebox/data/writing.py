@@ -54,8 +54,8 @@ def write_table(table: pd.DataFrame, path: PathLike, *, missing: str = "", overw
 
 
 def require_table_suffix(path: PathLike) -> None:
-    """Refuse the suffix of a format that is read but not written."""
-    if Path(path).suffix.casefold() in SUFFIXES - PARQUET - _TEXT_SEPARATORS.keys():
+    """Refuse the suffix of a format that is read but not written, among them those of models and worlds."""
+    if Path(path).suffix.casefold() in {*SUFFIXES, ".py", ".toml"} - PARQUET - _TEXT_SEPARATORS.keys():
         raise PuzzleboxError(f"Cannot write {path}: tables are written as .csv, .tsv or .parquet.")
 
 

@@ -8,6 +8,7 @@ import hashlib
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
 
 import jax
 
@@ -15,6 +16,8 @@ from puzzlebox.engine.backend import Tree, computing, path
 from puzzlebox.errors import PuzzleboxError
 
 _steady: set[str] = set()  # the keys that a second trace has given again
+# JAX remembers the trace of a helper given to `scan`, `cond` or `jit`, whatever globals it read, within one context.
+_occasion, _occasions = jax.make_user_context(), count()
 
 
 @dataclass(frozen=True)
@@ -34,20 +37,25 @@ class Traced:
 
 def trace(function: Callable[..., Tree], *shapes: Tree, owner: str = "") -> Traced:
     """Run a function on placeholders. If it is a user's, give its `owner`, and it must come out the same twice."""
-    with computing():
+    traced = _trace(function, shapes, afresh=bool(owner))
+    if owner and traced.lasting and traced.key not in _steady:
+        if _trace(function, shapes, afresh=True).key != traced.key:
+            raise PuzzleboxError(
+                f"{owner} computes something else each time that its code is run, as it would with numpy.random or a "
+                "counter. Its methods run once, to be compiled: draw from `noise`, and count in its memory."
+            )
+        _steady.add(traced.key)
+    return traced
+
+
+def _trace(function: Callable[..., Tree], shapes: tuple[Tree, ...], afresh: bool) -> Traced:
+    with computing(), _occasion(next(_occasions) if afresh else None):
         program = jax.jit(lambda *arguments: function(*arguments)).trace(*shapes)  # new to JAX, which goes by objects
         content = path().fingerprint(program)
     returns = jax.tree.map(lambda result: jax.ShapeDtypeStruct(result.shape, result.dtype), program.out_info)
     if content is None:
         return Traced(uuid.uuid4().hex, False, returns, program)
     key = hashlib.sha256(f"{content} {jax.tree.structure((shapes, returns))}".encode()).hexdigest()[:32]
-    if owner and key not in _steady:
-        if trace(function, *shapes).key != key:
-            raise PuzzleboxError(
-                f"{owner} computes something else each time that its code is run, as it would with numpy.random or a "
-                "counter. Its methods run once, to be compiled: draw from `noise`, and count in its memory."
-            )
-        _steady.add(key)
     return Traced(key, True, returns, program)
 
 

@@ -14,6 +14,8 @@ from puzzlebox.inference.optimize.estimation import Estimates, estimate_units
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.inference.parameter_table import parameter_table
 from puzzlebox.models import ModelLike
+from puzzlebox.models.parts.outcomes import Centring
+from puzzlebox.models.values import ValueLearner
 from puzzlebox.parallel.pieces import spreading
 from puzzlebox.results import Note
 
@@ -39,8 +41,7 @@ def fit(model: ModelLike, data: Source, **options: Unpack[Options]) -> Fit:
         checkpoint: A folder that keeps finished pieces, from which an interrupted run resumes.
     """
     fitting = Fitting.of(options)
-    if fitting.prior and fitting.method == "mle":
-        raise PuzzleboxError("Maximum likelihood uses no prior. Add --method map.")
+    fitting.refuse_idle_prior()
     observed = fitting.read(data)
     (likelihood,) = fitting.likelihoods([model], observed)
     if fitting.of_group and not likelihood.space.free:
@@ -66,7 +67,10 @@ def fitted(likelihood: Likelihood, data: Trials | Events, fitting: Fitting) -> F
         group,
         data=data,
         options=fitting.recorded,
-        notes=(*_notes(likelihood, estimates, int((table["status"] != "ok").sum())), *(group.notes if group else ())),
+        notes=(
+            *_notes(likelihood, data, estimates, int((table["status"] != "ok").sum())),
+            *(group.notes if group else ()),
+        ),
         models=likelihood.identity,
     )
 
@@ -80,7 +84,12 @@ def estimated(likelihood: Likelihood, fitting: Fitting) -> tuple[Estimates, Grou
     return group.estimates, group
 
 
-def _notes(likelihood: Likelihood, estimates: Estimates, doubtful: int) -> list[Note]:
+def _needs_centring(likelihood: Likelihood, data: Trials | Events) -> bool:
+    model = likelihood.model
+    return issubclass(model, ValueLearner) and not issubclass(model, Centring) and Centring.worth_trying(data)
+
+
+def _notes(likelihood: Likelihood, data: Trials | Events, estimates: Estimates, doubtful: int) -> list[Note]:
     fixed, record, size, notes = likelihood.space.fixed, likelihood.record, len(likelihood.units), []
     if fixed:
         notes.append(Note(f"Fixed: {', '.join(f'{n} = {value:g}' for n, value in fixed.items())}.", "assumed", "fixed"))
@@ -89,9 +98,15 @@ def _notes(likelihood: Likelihood, estimates: Estimates, doubtful: int) -> list[
             f"Since the rewards seldom or never reach 0, its place is taken by {neutral:g}, at or towards their mean."
         )
         notes.append(Note(text, "assumed", "neutral reward"))
-    if "avoiding" in record.columns and "win_threshold" in fixed:
-        text = f"On the {record.columns['avoiding'].sum():,} rows whose outcomes are losses or nothing, 0 is a win."
+    if (rules := record.columns.get("win_rule")) is not None and fixed.get("win_threshold") == rules[0, 0]:
+        text = "A win is the better outcome of its own state, session or block: an avoided loss, or one above the mean."
         notes.append(Note(text, "assumed", "wins"))
+    if fixed.get("initial_value") == neutral and _needs_centring(likelihood, data):
+        text = (
+            f"Many states or sessions pay far above or below {neutral:g}, where all values start, so an option's first "
+            "outcome settles later choices and the learning rate may be far off. Compare it with +centring."
+        )
+        notes.append(Note(text, "doubt", "levels"))
     for name, count in likelihood.empty_columns().items():
         notes.append(Note(f"{name} is empty on {count:,} rows, where the model was given NaN.", "assumed", "columns"))
     if doubtful:
@@ -101,7 +116,14 @@ def _notes(likelihood: Likelihood, estimates: Estimates, doubtful: int) -> list[
     if estimates.flat.any():
         notes.append(Note("An estimate is left empty where the likelihood does not depend on it.", "doubt", "flat"))
     if failed := int((~np.isfinite(estimates.log_likelihood)).sum()):
-        notes.append(
-            Note(f"The fit failed for {failed:,} of them, so there is no total likelihood.", "doubt", "failed")
-        )
+        text = f"The fit failed for {failed:,} of them, so there is no total likelihood.{_first_failure(likelihood)}"
+        notes.append(Note(text, "doubt", "failed"))
     return notes
+
+
+def _first_failure(likelihood: Likelihood) -> str:
+    rows = likelihood.table(np.tile([entry.value for entry in likelihood.space.entries], (len(likelihood.units), 1)))
+    if (bad := rows[~np.isfinite(rows["log_likelihood"])]).empty:
+        return " At typical values it is finite, so its gradient may not be: guard any logarithm, root or division."
+    shown = [name for name in ("subject", "session", "trial", *likelihood.model.responses[1:]) if name in bad]
+    return f" It is first not a number at {', '.join(f'{name} {bad[name].iloc[0]}' for name in shown)}."

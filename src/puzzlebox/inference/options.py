@@ -79,6 +79,8 @@ class Fitting:
                 raise unknown_name("unit" if name == "by" else name, getattr(self, name), get_args(kind))
         if self.effect and not self.of_group:
             raise PuzzleboxError("Effects are part of a group model. Add --method em or --method bayes.")
+        if self.checkpoint and Path(self.checkpoint).is_file():
+            raise PuzzleboxError(f"{self.checkpoint} is a file, and checkpoints need a folder.")
         if self.chains < 2 or self.max_draws < 10 or self.seed < 0:
             raise PuzzleboxError("There must be at least 2 chains and 10 draws, and the seed cannot be negative.")
 
@@ -92,6 +94,11 @@ class Fitting:
         """What a result keeps of them. Where the work ran does not change it."""
         names = [each.name for each in fields(self) if each.name not in ("client", "checkpoint", "reading")]
         return {name: getattr(self, name) for name in names} | dict(self.reading)
+
+    def refuse_idle_prior(self) -> None:
+        """For work that fits by `method` alone."""
+        if self.prior and self.method == "mle":
+            raise PuzzleboxError("Maximum likelihood uses no prior. Add --method map.")
 
     def read(self, source: Source) -> Trials | Events:
         """The data, by the reading options."""

@@ -40,8 +40,15 @@ class Saved(Result):
     def _attributes(self) -> dict[str, object]:
         by_stem = {Path(name).stem: content for name, content in self.contents.items()}
         named = {name: self.contents.get(file) for name, file in self.stored.get("attributes", {}).items()}
-        first = next((each for each in self.contents.values() if isinstance(each, pd.DataFrame)), None)
-        return {"table": first, **self.stored, **by_stem, **named}
+        tables = {Path(name).stem: each for name, each in self.contents.items() if isinstance(each, pd.DataFrame)}
+        first = next(iter(tables.values()), None)
+        if self.stored["command"] == "export":  # its one table was saved as a file for each session
+            first = pd.concat(tables, names=["file"]).reset_index("file").reset_index(drop=True)
+        return {"table": first, "tables": tables, **self.stored, **by_stem, **named}
+
+    def _tables(self) -> list[pd.DataFrame]:
+        shown = (self._attributes.get(name) for name in self.stored.get("shown", self.shown))
+        return [table for table in shown if isinstance(table, pd.DataFrame)]
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and "stored" in vars(self) and name in self._attributes:

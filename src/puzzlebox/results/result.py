@@ -45,7 +45,9 @@ class Result:
         """How it was made: what `run.json` holds."""
         details = {name: getattr(self, name) for name in self.stated} | {"verdict": self.verdict, "models": self.models}
         details |= {"notes": self.notes, "note_labels": [(note.kind, note.topic) for note in self.notes]}
-        return run_record(self.command, self.data, self.options, details | {"attributes": self.file_names})
+        return run_record(
+            self.command, self.data, self.options, details | {"attributes": self.file_names, "shown": self.shown}
+        )
 
     def files(self) -> dict[str, Content]:
         """What is saved, by file name."""

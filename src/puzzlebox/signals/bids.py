@@ -106,7 +106,10 @@ def export(
     expected = [name for name in ("chosen_value", "state_value") if name in own][:1]
     modulators = {"onset": several(at_onset) or expected, "outcome": several(at_outcome) or ["reward", *expected]}
 
-    pieces, notes = [], [Note(f"Quantities are those of {fitted.model}, fitted to the choices."), *fitted.notes]
+    pieces, notes = (
+        [],
+        [Note(f"Quantities are those of {fitted.model}, fitted to the choices.", "method", "values"), *fitted.notes],
+    )
     for kind, time in times.items():
         happened = trials.teaches & (kind == "onset" or ~np.isnan(trials.reward))
         heights = {kind: np.where(happened, 1.0, np.nan)}

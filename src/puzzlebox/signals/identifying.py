@@ -105,11 +105,15 @@ def signal(
     notes = (
         Note(
             f"Used {used.sum():,} of {wanted.sum():,} trials. "
-            f"Values are those of {fitted.model}, fitted to the choices."
+            f"Values are those of {fitted.model}, fitted to the choices.",
+            "method",
+            "values",
         ),
         Note(
             f"Drift was removed within each session. p_value is corrected for the {tests}. "
-            f"Standard errors are across {standard_errors_across(len(scores.subjects))}."
+            f"Standard errors are across {standard_errors_across(len(scores.subjects))}.",
+            "method",
+            "test",
         ),
         Note(f"The response to negative errors is weaker in {weaker} recorded units.", "finding", "asymmetry"),
         *left_out,

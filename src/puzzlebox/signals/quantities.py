@@ -41,6 +41,7 @@ def regressors(data: Source, *, model: ModelLike = "q-learning", **options: Unpa
 
 def fit_of(model: ModelLike, trials: Trials, fitting: Fitting) -> Fit:
     """The fit to the choices that the regressors come from. Where the choices say nothing, defaults stand in."""
+    fitting.refuse_idle_prior()
     fitted = fit_likelihood(fitting.likelihoods([model], trials)[0], trials, fitting)
     flat = fitted.estimates.flat
     text = (

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.arrays import Columns, Floats, Integers
+from puzzlebox.behavior.conditions import best_option, programmed
 from puzzlebox.core import Layout, Model, Noise, Situation, Trial
 from puzzlebox.data import Trials
 from puzzlebox.engine.backend import computing
@@ -62,7 +63,9 @@ def _explains(regressors: Floats, column: Floats, controls: Floats) -> bool:
 
 
 def donors(trials: Trials, payoffs: Floats, generator: np.random.Generator, model: str) -> Integers:
-    """Rows x options: a recorded trial at random that paid the same, for that option and in that state if any did."""
+    """Rows x options: a recorded trial at random that paid the same, for that option, and in that state and
+    with that option the best if any did.
+    """
     seen = np.flatnonzero(~np.isnan(trials.reward))
     amounts, amount = np.unique(trials.reward[seen], return_inverse=True)
     wanted = pd.Index(amounts).get_indexer(payoffs.ravel()).reshape(payoffs.shape)
@@ -73,7 +76,9 @@ def donors(trials: Trials, payoffs: Floats, generator: np.random.Generator, mode
         )
     count, picked = len(trials.options), np.zeros(payoffs.shape, np.int64)
     cell = trials.state[:, None].astype(np.int64) * count + np.arange(count)
-    for context in (0 * cell, cell % count, cell):  # each narrower than the last
+    schedule = programmed(trials.table, trials.options, ("p", "mean"))
+    best = 0 if schedule is None else best_option(schedule)[:, None] + 1
+    for context in (0 * cell, cell % count, cell, cell * (count + 1) + best):  # each narrower than the last
         keys = context[seen, trials.choice[seen]] * len(amounts) + amount
         order, sought = np.argsort(keys, kind="stable"), context * len(amounts) + np.maximum(wanted, 0)
         first, stop = (np.searchsorted(keys[order], sought, side) for side in ("left", "right"))

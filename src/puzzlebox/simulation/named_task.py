@@ -16,9 +16,9 @@ from puzzlebox.data.vocabulary import ROLES
 from puzzlebox.engine.rollout import Seed
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.simulation.design import Design, starts_of
-from puzzlebox.simulation.option_pairing import paired_options
+from puzzlebox.simulation.option_pairing import at_random, paired_options
 from puzzlebox.simulation.simulator import Simulator
-from puzzlebox.simulation.wrappers import relabelled
+from puzzlebox.simulation.wrappers import Recoded, relabelled
 
 _KEPT = (*ROLES, "time", "event", "option", "amount", "cut_off", "next_state", "next_available")
 
@@ -42,6 +42,7 @@ class NamedTask(Design):
             raise PuzzleboxError(f"The task {task.name} has {len(theirs)} options, but these data have {len(ours)}.")
         if isinstance(data, Events):
             task = tasks.task(task, duration=float((data.session_ends - data.session_beginnings).max()))
+        task, recoding = _in_units_of(data, task) if isinstance(data, Trials) else (task, "")
         pairing = paired_options(data, task)
         found, counts = np.unique(pairing, axis=0, return_counts=True)
         pairs = [(theirs[index], name) for name, index in zip(ours, found[counts.argmax()], strict=True)]
@@ -49,6 +50,7 @@ class NamedTask(Design):
         sentence = (
             f"The task {task.name} is taken as given, with sessions as long as the recorded ones "
             "and every choice free. "
+            + recoding
             + "".join(f"Its option {old} stands for {new}. " for old, new in sorted(pairs) if old != new)
             + f"In {others:,} of {len(pairing):,} sessions, the rewards pair the options otherwise. " * bool(others)
             + "It was not tested against the rewards, except through the summaries of reward."
@@ -109,3 +111,25 @@ class NamedTask(Design):
             - ({"schedule_block"} - {*self.data.table})
         )
         return table[[name for name in table if name in kept]], table["subject"].to_numpy() - 1
+
+
+def _in_units_of(data: Trials, task: World) -> tuple[World, str]:
+    """A task with two outcomes pays the data's own two. Any other must pay on their scale already."""
+    assert isinstance(task, Task)
+    ours = np.unique(data.reward[data.teaches & ~np.isnan(data.reward)])
+    theirs = np.unique(
+        at_random("random", task, 256, 200 if task.continuing or not task.layout.multistep else 4)["reward"].dropna()
+    )
+    if min(len(ours), len(theirs)) < 2 or np.isin(ours, theirs).all():
+        return task, ""
+    slope = np.ptp(ours) / np.ptp(theirs)
+    intercept = ours[0] - slope * theirs[0]
+    if len(ours) == len(theirs) == 2 and not (intercept and task.layout.multistep):
+        sentence = f"Its rewards of {theirs[0]:g} and {theirs[1]:g} stand for {ours[0]:g} and {ours[1]:g}. "
+        return Recoded(task, float(slope), float(intercept)), sentence
+    if not 1 / 8 < slope < 8 or ours[0] >= theirs[-1] or ours[-1] <= theirs[0]:
+        raise PuzzleboxError(
+            f"The task {task.name} pays from {theirs[0]:g} to {theirs[-1]:g}, and these data from {ours[0]:g} to "
+            f"{ours[-1]:g}. Give the task your payoffs in its settings, or recode the rewards."
+        )
+    return task, ""

@@ -61,7 +61,8 @@ def _best(cost: Floats, usual: Integers) -> Integers:
     return theirs if cost[ours, theirs].sum() < cost[ours, usual].sum() - _DECISIVE else usual
 
 
-def _at_random(name: str, task: World, runs: int, trials: int) -> pd.DataFrame:
+def at_random(name: str, task: World, runs: int, trials: int) -> pd.DataFrame:
+    """The table of a model that learns nothing, to see what a task pays."""
     simulator = Simulator(model := models.model(name), task)
     return simulator.table(simulator.rollout(space_in(model, task).assign({}, runs), trials, seed=0))
 
@@ -70,7 +71,7 @@ def _of_trials(data: Trials, task: World) -> _Misfit:
     """By each option's mean reward at that time, and in that state or step, for a subject who chooses at random."""
     assert isinstance(task, Task)
     count = pd.Series(task.continuing | (data.step == 0)).groupby(_memory_of_rows(data)).cumsum().to_numpy() - 1
-    probe = _at_random("random", task, _RUNS, min(count.max() + 1, _MOST_TRIALS))
+    probe = at_random("random", task, _RUNS, min(count.max() + 1, _MOST_TRIALS))
     rows = np.flatnonzero(data.teaches & ~np.isnan(data.reward) & (count < _MOST_TRIALS))
     theirs, ours = [(probe["step" if task.continuing else "trial"] - 1) // _TRIALS_PER_BIN], [count // _TRIALS_PER_BIN]
     if "state" in probe and {*data.states} <= {*task.layout.states}:
@@ -91,7 +92,7 @@ def _of_trials(data: Trials, task: World) -> _Misfit:
 
 def _of_events(data: Events, task: World) -> _Misfit:
     """By each option's share of the income at that time, for a subject who switches at random."""
-    paid = _at_random("constant-rate", task, _RUNS // 4, 0).query("event == 'reward'")
+    paid = at_random("constant-rate", task, _RUNS // 4, 0).query("event == 'reward'")
     rows = np.flatnonzero(data.is_event("reward") & (data.location >= 0) & data.in_session)
     time = data.table["time"].to_numpy()[rows] - data.session_beginnings[data.session_index[rows]]
     counts = np.ones((int(task.stop(0) // _SECONDS_PER_BIN) + 1, len(data.options)))

@@ -13,7 +13,7 @@ from puzzlebox.arrays import Columns, Flags, Floats
 from puzzlebox.core import Agent, Layout, Model, Noise, Outcome, Script, Situation, Task
 from puzzlebox.core.agent import Row
 from puzzlebox.core.record import further_columns, numbers_for, spelling_of
-from puzzlebox.core.rewards import avoidance_trials
+from puzzlebox.core.rewards import win_rules
 from puzzlebox.core.trial_tables import require_choices
 from puzzlebox.data import Events, Trials
 from puzzlebox.engine.rollout import Player, Seed
@@ -66,7 +66,7 @@ class _Rig(Task):
             forgone=jnp.where(row["shown"], payoffs, jnp.nan) if "shown" in row else None,
             columns={name: jnp.where(choice > 0, column, 0.0).sum(axis=-1) for name, column in held.items()},
             feedback=row.get("feedback", True),
-            avoiding=row.get("avoiding", False),
+            win_rule=row.get("win_rule"),
         )
         stays = np.isin(np.arange(len(choice)), self.baited) & (choice == 0)
         return _Waiting(jnp.where(stays, payoffs, -jnp.inf), held), outcome
@@ -163,8 +163,8 @@ class RecordedSchedule(Design):
             conditions["forced"] = np.where(made.table["forced"], made.choice, -1).astype(np.int32)
         if np.isnan(made.reward).any():
             conditions["feedback"] = ~np.isnan(made.reward)
-        if (avoiding := avoidance_trials(made)).any():
-            conditions["avoiding"] = avoiding
+        if (rules := win_rules(made)) is not None:
+            conditions["win_rule"] = rules
         if len(made.states) > 1:
             conditions["state"] = made.state
         if made.available is not None:

@@ -7,13 +7,15 @@ import pandas as pd
 
 from puzzlebox.arrays import Columns, Floats
 from puzzlebox.core import Agent, Model, Rewards, Script, Task, World
-from puzzlebox.core.rewards import avoiding_losses
+from puzzlebox.core.rewards import win_thresholds
 from puzzlebox.core.space import Space
 from puzzlebox.data.cleaning.choices import order_column
 from puzzlebox.engine.pairing import Notes
 from puzzlebox.engine.rollout import Player, Rollout, Seed
 from puzzlebox.errors import PuzzleboxError
-from puzzlebox.simulation.wrappers import WithAvoidance
+from puzzlebox.simulation.wrappers import WithWinRules
+
+_ENOUGH_ROWS = 100_000
 
 
 def space_in(model: type[Agent], task: World) -> Space:
@@ -37,16 +39,16 @@ class Simulator:
     def rollout(
         self, values: Floats, trials: int, seed: Seed, script: Script | None = None, conditions: Columns | None = None
     ) -> Rollout:
-        """See `Player.rollout`. The first finds the states whose outcomes are losses or nothing."""
+        """See `Player.rollout`. The first finds what counts as a win in each state."""
         if self._player is None:
             self._player = Player(self.model, self.task, self.notes)
             result = self._player.rollout(values, trials, seed, script, conditions)
-            if not (isinstance(self.task, Task) and any(states := _avoidance_states(result.rows, self.task))):
+            if not (isinstance(self.task, Task) and (rules := _win_rules(result.rows, self.task))):
                 return result
             try:
-                Player(self.model, WithAvoidance(self.task, None)).pairing(values.shape[1], conditions or {}, {})
+                Player(self.model, WithWinRules(self.task, None)).pairing(values.shape[1], conditions or {}, {})
             except TypeError:  # so the model does ask
-                self._player = Player(self.model, WithAvoidance(self.task, states), self.notes)
+                self._player = Player(self.model, WithWinRules(self.task, rules), self.notes)
             else:
                 return result
         return self._player.rollout(values, trials, seed, script, conditions)
@@ -65,11 +67,12 @@ class Simulator:
         return pd.DataFrame(keys | columns, copy=False)
 
 
-def _avoidance_states(rows: Columns, task: Task) -> tuple[bool, ...]:
-    ends = np.flatnonzero(rows["done"]) if "done" in rows else slice(None)
-    if not (outcomes := rows["reward"][ends]).min(initial=0) < 0:
-        return ()
-    every = np.arange(len(task.layout.states))  # each gets a row without an outcome, to read its answer from
+def _win_rules(rows: Columns, task: Task) -> tuple[tuple[float, float], ...]:
+    ends = np.flatnonzero(rows["done"][:_ENOUGH_ROWS]) if "done" in rows else slice(_ENOUGH_ROWS)
+    outcomes, every = rows["reward"][ends], np.arange(len(task.layout.states))
     states = rows["state"][ends] if "state" in rows else np.zeros(len(outcomes), int)
-    avoiding = avoiding_losses(np.append(outcomes, every * np.nan), np.append(states, every))
-    return tuple(avoiding[len(outcomes) :].tolist())
+    # Each state gets a row without an outcome, to read its answer from.
+    if (own := win_thresholds(np.append(outcomes, every * np.nan), np.append(states, every))) is None:
+        return ()
+    default = Rewards.of(task.typical_rewards()).neutral
+    return tuple((default, threshold) for threshold in own[len(outcomes) :].tolist())

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from puzzlebox.core import Layout, Noise, Outcome, Situation, Task, World
 from puzzlebox.core.chamber import Chamber, Moment
@@ -26,6 +28,9 @@ class _Wrapped(Task):
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.inner.name)
 
+    def typical_rewards(self) -> ArrayLike:
+        return self.inner.typical_rewards()
+
     def start(self, noise: Noise) -> WorldState:
         return self.inner.start(noise)
 
@@ -37,18 +42,32 @@ class _Wrapped(Task):
 
 
 @dataclass(frozen=True)
-class WithAvoidance(_Wrapped):
-    """Says in which states the outcomes are losses or nothing. With None, a model that asks cannot be traced."""
+class WithWinRules(_Wrapped):
+    """Says for each state what counts as a win. With None, a model that asks cannot be traced."""
 
-    states: tuple[bool, ...] | None
+    rules: tuple[tuple[float, float], ...] | None
 
     def step(self, world: WorldState, choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
-        state = self.situation(world).state
+        state = self.inner.situation(world).state
         world, outcome = self.inner.step(world, choice, noise)
-        if outcome.avoiding is not None:
-            return world, outcome
-        avoiding = object() if self.states is None else jnp.array(self.states)[0 if state is None else state]
-        return world, outcome._replace(avoiding=avoiding)  # type: ignore[arg-type]
+        rule = object() if self.rules is None else jnp.array(self.rules)[0 if state is None else state]
+        return world, outcome._replace(win_rule=rule)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Recoded(_Wrapped):
+    """Pays `slope * reward + intercept`."""
+
+    slope: float
+    intercept: float
+
+    def typical_rewards(self) -> ArrayLike:
+        return self.slope * np.asarray(self.inner.typical_rewards()) + self.intercept
+
+    def step(self, world: WorldState, choice: Array, noise: Noise) -> tuple[WorldState, Outcome]:
+        world, outcome = self.inner.step(world, choice, noise)
+        forgone = None if outcome.forgone is None else self.slope * outcome.forgone + self.intercept
+        return world, outcome._replace(reward=self.slope * outcome.reward + self.intercept, forgone=forgone)
 
 
 def relabelled(task: World, options: tuple[str, ...]) -> World:

@@ -1,5 +1,6 @@
 """`drift`: whether fitted parameters change from session to session."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -109,9 +110,20 @@ def _require_stated_order(fit: Fit, sessions: pd.DataFrame) -> None:
         return
     each = [list(own) for _, own in sessions["session"].astype(str).groupby(sessions["subject"], sort=False)]
     if all(own == sorted(own, key=natural_key) for own in each):
-        for own in (own for own in each if not counts_up(own)):
+        for own in (own for own in each if not _is_numbered(own)):
             met = fit.data.in_input_order(fit.data.table)["session"].astype(str).unique().tolist()
             raise PuzzleboxError(
                 f"The labels {listed(own)} do not say which session came first. If it is the order of your rows, "
                 f"give order={met}. Or name a column of numbers, as in order='day'."
             )
+
+
+def _is_numbered(labels: list[str]) -> bool:
+    """By one number, or by dates that begin with the year. In 30-01 or 12302023 the order of the digits is not time."""
+    if not counts_up(labels) or all(
+        re.fullmatch(r"\D*(\w+_)?(19|20)\d\d\D?[01]\d\D?[0-3]\d.*", each) for each in labels
+    ):
+        return counts_up(labels)
+    numbers = [{*field} for field in zip(*(re.findall(r"\d+", each) for each in labels), strict=False)]
+    varying = [field for field in numbers if len(field) > 1]
+    return len(varying) < 2 and all(len(number) < 4 for field in varying for number in field)

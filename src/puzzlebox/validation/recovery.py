@@ -119,6 +119,7 @@ def recover(
                 "and --by all need data."
             )
         else:
+            fitting.refuse_idle_prior()
             planned = PlannedStudy.for_each(models.several(given), task, set or {}, (subjects, trials), fitting)  # type: ignore[arg-type]
             sources, design = (
                 [_Source(each.simulator.model, each.space, each.draw) for each in planned],
@@ -131,8 +132,16 @@ def recover(
     asked |= {"subjects": subjects, "trials": trials} if observed is None else {}
     notes = (
         Note(design, "assumed", "design"),
-        Note(f"Each model was simulated {repeats} times, and each {fitting.by} fitted by {fitting.method}."),
-        Note(f"The confusion matrix gives the share of {fitting.by}s for which each model had the lowest BIC."),
+        Note(
+            f"Each model was simulated {repeats} times, and each {fitting.by} fitted by {fitting.method}.",
+            "method",
+            "repeats",
+        ),
+        Note(
+            f"The confusion matrix gives the share of {fitting.by}s for which each model had the lowest BIC.",
+            "method",
+            "confusion",
+        ),
     )
     table = _summary(estimates)
     return Recovery(table, confusion, estimates, power, data=observed, options=asked, notes=notes, models=identities)

@@ -34,7 +34,11 @@ class EmpiricalBayes:
         """Each unit's shrunken values, with intervals that allow for the uncertainty of the group's mean."""
         posterior, points, reach = self.posterior, self.points, Z_95 * np.sqrt(self.solution.variances)
         log_prior = posterior.log_prior(points, np.arange(len(points)))[:, 0]
-        return shrunken(posterior, np.array([points, points - reach, points + reach]), log_prior, self.converged)
+        found = shrunken(posterior, np.array([points, points - reach, points + reach]), log_prior, self.converged)
+        # As for `map`: on their own, the unit's data would hardly narrow the default prior.
+        prior = (posterior.unit / [entry.spread for entry in posterior.entries]) ** 2
+        variances = np.einsum("uii->ui", np.linalg.inv(self.approximation.precision + np.diag(prior)))
+        return found._replace(unidentified=found.unidentified | (variances * prior > 0.9**2))
 
     def group(self, seed: int) -> tuple[Floats, Floats, float]:
         """Draws of the coefficients and of the spreads, and the log evidence with both integrated out.

@@ -73,6 +73,12 @@ def fit_group(likelihood: Likelihood, effects: Sequence[str], seed: int, samplin
     elif not empirical.converged:
         text = "The group's estimates had not settled when empirical Bayes stopped. Distrust them, or use bayes."
         fitted = replace(fitted, notes=(*fitted.notes, Note(text, "doubt", "convergence")))
+    weak = estimates.unidentified.mean(axis=0) >= 0.25
+    if not sampling and (names := np.array(likelihood.space.names)[weak & ~estimates.flat.all(axis=0)]).size:
+        text = (
+            f"Many units' data hardly bear on {', '.join(names)}, so em's intervals may be far too narrow. Use bayes."
+        )
+        fitted = replace(fitted, notes=(*fitted.notes, Note(text, "doubt", "approximation")))
     flat = np.array(likelihood.space.names)[fitted.estimates.flat.all(axis=0)]
     fitted.table.loc[fitted.table["parameter"].isin(flat), ["estimate", "lower", "upper"]] = np.nan
     return fitted
