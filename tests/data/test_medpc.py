@@ -233,3 +233,11 @@ def test_pigeon_log_agrees_with_its_authors_decoding(real_data):
     theirs = pd.read_csv(folder / "p004s50.csv")
     assert list(ours["time"]) == approx(list(theirs["session_time_sec"]))
     assert list((ours["event"] == "response") & (ours["option"] == "left")) == list(theirs["event_key"] == 120)
+
+
+def test_a_reward_on_the_tick_of_its_response_follows_it_whichever_array_is_named_first(tmp_path):
+    file = write(tmp_path / "log", session({"A": [5, 9, 20], "B": [9, 14], "C": [7, 14]}))
+    events = {"B": "reward", "A": "response left", "C": "response right"}
+    medpc = {"layout": "arrays", "seconds_per_tick": 1, "events": events}
+    trials = read(file, mapping={"medpc": medpc, "trials": {"choice": "response", "reward": "reward"}})
+    assert trials.reward.tolist() == [0, 0, 1, 1, 0]

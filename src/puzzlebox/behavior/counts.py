@@ -12,9 +12,9 @@ from puzzlebox.data import Events, Source, Trials
 from puzzlebox.data.cells import labels, listed, parse_numbers, typed, user_columns
 from puzzlebox.data.cleaning.expressions import find_column
 from puzzlebox.data.cleaning.roles import usual_column
-from puzzlebox.data.cleaning.selecting import keep_rows, parse_condition
 from puzzlebox.data.settings import given, settle
 from puzzlebox.data.sources.loading import load_source
+from puzzlebox.data.sources.selecting import keep_rows, parse_condition
 from puzzlebox.errors import DataError
 
 _PREFIXES = {

@@ -16,8 +16,6 @@ from puzzlebox.data.cleaning.choices import in_recorded_order
 from puzzlebox.data.cleaning.expressions import Role, find_column, matching_columns, parse_role, role_values
 from puzzlebox.data.cleaning.layouts import decode, lengthen
 from puzzlebox.data.cleaning.roles import assign_roles, find_roles, gathered, usual_column
-from puzzlebox.data.cleaning.selecting import add_covariates, apply_conditions, keep_rows, parse_condition
-from puzzlebox.data.cleaning.timed import build_events, in_time_order
 from puzzlebox.data.events import Events
 from puzzlebox.data.formats.files import read_table
 from puzzlebox.data.formats.rigs import fed3
@@ -26,7 +24,9 @@ from puzzlebox.data.segmenting import Recipe, recipe_needed, trials_from_events
 from puzzlebox.data.settings import ReadOptions, Settings, given, settle
 from puzzlebox.data.sources.file_names import MEDPC
 from puzzlebox.data.sources.loading import Loaded, Raw, load_source
+from puzzlebox.data.sources.selecting import add_covariates, apply_conditions, keep_rows, parse_condition
 from puzzlebox.data.sources.units import add_units, require_conditions, require_roles
+from puzzlebox.data.timed import build_events, in_time_order
 from puzzlebox.data.trials import ResetOn, Trials
 from puzzlebox.data.vocabulary import EVENT_ROLES, ROLES
 from puzzlebox.errors import DataError

@@ -12,6 +12,7 @@ _USUAL_NAMES = {
     "subject": (
         _numbered("subject subj sub sbj participant animal mouse rat bird pigeon monkey person patient worker")
         + " subjectname animalname mousename subjectcode participantcode subjidx pid ppid ppt prolificpid",
+        "participantprivateid",
         "id sid",
     ),
     "session": (_numbered("session sess ses") + " sessionindex sessionidx", "sessiondate", "day", "date", "run runid"),

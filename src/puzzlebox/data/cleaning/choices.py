@@ -109,7 +109,8 @@ def read_states(table: pd.DataFrame, step: NDArray[np.int32], teaches: NDArray[n
     states = labels(table["state"], blanks=BLANKS - {"none", "-"})
     if step.any() and (states.codes[step == 0] < 0).all():
         states = Labels(np.where(step == 0, 0, states.codes + (states.codes >= 0)), (FIRST_STATE, *states.names))
-    refuse_cells(table, "state", teaches & (states.codes < 0), "names no state. Fill it in, or add --column state=none")
+    advice = "Fill it in; or if NA is a state, add --column 'state=state[NA=N_A]'; or if there are none, state=none"
+    refuse_cells(table, "state", teaches & (states.codes < 0), f"names no state. {advice}")
 
     # A miss code may stand in the state column too, on the rows that the miss voids.
     real = np.bincount(states.codes[teaches], minlength=len(states.names)) > 0

@@ -34,6 +34,7 @@ SESSION_POSITION = "session_position"  # the column in which a converted table k
 _SURE = re.compile(r"onset|timestamp|datetime|starttime|timeelapsed|.+thisn")
 _TIMES = {"time", "times", "timestamp", "onset", "offset", "clock", "start", "started", "stopped", "date", "datetime"}
 _DURATIONS = {"response", "reaction", "rt", "latency", "duration", "delay", "interval", "remaining", "limit", "out"}
+_COUNTDOWNS = {"timeleft", "timetogo"}
 _COUNTER = re.compile(r"(total|global|overall|abs)?trials?(index|idx|number|num|no|nr|n|count|counter|total)?")
 _DATES = ("sessionstart", "sessionstarttime", "sessiondate", "startdate", "start", "date", "datetime", "timestamp")
 
@@ -132,7 +133,9 @@ def about_order(
 
 def _may_give_order(name: str) -> bool:
     words, key = set(name_words(name)), name_key(name)
-    return bool(_SURE.fullmatch(key) or _COUNTER.fullmatch(key) or (words & _TIMES and not words & _DURATIONS))
+    return key not in _COUNTDOWNS and bool(
+        _SURE.fullmatch(key) or _COUNTER.fullmatch(key) or (words & _TIMES and not words & _DURATIONS)
+    )
 
 
 def _has_trend(steps: NDArray[np.float64]) -> bool:

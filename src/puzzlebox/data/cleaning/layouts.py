@@ -57,13 +57,16 @@ def lengthen(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     if FIRST_STATE in reached.keys:
         raise DataError(f"The first state is named {FIRST_STATE!r}, so state2 cannot be. Give it another label.")
     choices = np.column_stack([first.recoded(options).codes, second.recoded(options).codes])
-    states = np.column_stack([np.zeros_like(reached.codes), reached.codes + (reached.codes >= 0)])
+    begun = Labels(np.zeros_like(reached.codes), (FIRST_STATE,))
+    if "state1" in table and "state1" not in settings.ignore and len((found := labels(table["state1"])).names) > 1:
+        begun = Labels(found.codes, tuple(f"{FIRST_STATE} {name}" for name in found.names))
+    states = np.column_stack([begun.codes, reached.codes + len(begun.names) * (reached.codes >= 0)])
     long = table.drop(columns=list(WIDE_ROLES), errors="ignore").take(np.repeat(np.arange(len(table)), 2))
     step = np.tile([1, 2], len(table))
     long.index = 2 * long.index + step - 1
     return long.assign(
         step=step,
-        state=Labels(states.ravel(), (FIRST_STATE, *reached.names)).categorical(),
+        state=Labels(states.ravel(), (*begun.names, *reached.names)).categorical(),
         choice=Labels(choices.ravel(), tuple(options)).categorical(),
         reward=long["reward"].where(step == 2),
     )

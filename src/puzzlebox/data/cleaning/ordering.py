@@ -85,6 +85,8 @@ def put_in_order(
         order = _sorting(keys)
         if "block" in table and reset_on != "block" and _restarts(keys, order, block.codes, len(steps)):
             _require_order(table, "block", roles["block"], block, subject.codes)
+            if "block" not in ignored and not _is_ordered(table, "block"):
+                _refuse_other_order(block, units)
             keys.insert(2, block.codes)
             order = _sorting(keys)
         _refuse_repeats(table, keys, order)
@@ -187,6 +189,21 @@ def _require_order(table: pd.DataFrame, role: str, source: Role, found: Labels, 
     ask(Question(text, answers))
 
 
+def _refuse_other_order(block: Labels, units: Sequence[Key]) -> None:
+    """Whole blocks that stand in another order than their numbers' were probably run so, to counterbalance them."""
+    first = np.flatnonzero(run_starts([*units, block.codes]))
+    runs = pd.DataFrame({"block": block.codes[first], **{f"unit{n}": unit[first] for n, unit in enumerate(units)}})
+    if runs.duplicated().any() or runs.groupby(list(runs)[1:])["block"].is_monotonic_increasing.all():
+        return
+    for _, codes in runs.groupby(list(runs)[1:])["block"]:
+        names = [block.names[code] for code in codes]
+        if len(names) > 2 and not (
+            codes.is_monotonic_increasing or codes.is_monotonic_decreasing or names == sorted(names)
+        ):
+            answers = {"--column trial=none": "that of the rows", "--ignore block": "that of their numbers"}
+            ask(Question(f"Blocks stand in the order {listed(names)}. In which order were they run?", answers))
+
+
 def _sorting(keys: Sequence[Key]) -> NDArray[np.intp] | slice:
     """A stable order by these keys, or a slice of everything where the rows are in order already."""
     tied = np.ones(len(keys[0]) - 1, bool)
@@ -244,4 +261,7 @@ def _refuse_repeats(table: pd.DataFrame, keys: Sequence[Key], order: NDArray[np.
         f"The same trial appears twice ({shared}): {locate(table, first)} and {locate(table, second)}. Repeated rows "
         f"in all: {len(repeated):,}. If they are copies, remove them. If not, what tells them apart?"
     )
+    chosen = sample[labels(table["choice"].iloc[clashing]).codes >= 0] if "choice" in table else sample
+    if not chosen.duplicated(roles).any():
+        ask(Question(text, {option("where", "choice!="): "only those with a choice are trials; misses are then lost"}))
     ask(Question(text, dict(list(answers.items())[:8]) or {"--column trial=none": "nothing: the rows are in order"}))

@@ -2,23 +2,24 @@
 
 import re
 from collections.abc import Mapping
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from puzzlebox.arrays import Floats
 from puzzlebox.data.asking import Question
 from puzzlebox.data.cells import labels, listed, name_words, option, parse_numbers, user_columns
 from puzzlebox.data.cleaning.expressions import Role
 from puzzlebox.data.trials import Trials
-from puzzlebox.data.vocabulary import REWARD_WORDS, ROLES
-
-Floats = NDArray[np.float64]
+from puzzlebox.data.vocabulary import REWARD_WORDS, ROLES, names_of
 
 _SAMPLE, _STRETCHES = 20_000, 40  # by which a total is told
 _AMOUNT = r"(amount|amt|points|pts|value|size|magnitude|money|outcome|trial|received|given|ul|left|right|l|r)"
-_LOSS = re.compile(rf"{_AMOUNT}?(loss(es)?|lose|lost|penalty|penalties|punish(ed|ments?)?|fine)({_AMOUNT}){{0,2}}")
+_LOSS = re.compile(
+    rf"{_AMOUNT}?(loss(es)?|lose|lost|penalty|penalties|punish(ed|ments?)?|fine|(foot)?shock|airpuff)({_AMOUNT}){{0,2}}"
+)
 _EXTRA = re.compile(rf"(bonus|(free|auto|manual|extra)(water|rewards?|pellets?))({_AMOUNT}){{0,2}}")
 _OPPOSITES = [
     {*pair.split()}
@@ -26,6 +27,8 @@ _OPPOSITES = [
 ]
 _SELECTS = re.compile("cho[io]|resp|action|took|pick|select|side|key|acc|correct")
 _TOTALS = {"total", "net", "score", "balance", "bank", "cum", "cumulative", "sum", "money", "earnings", "cash"}
+_SIZE = re.compile(r"(reward|rew|outcome|win)?(amount|amt|magnitude|mag|size|volume|points)(won|earned|ul)?")
+_MISSING_CODES = (99, 999, 9999)
 _BINARY = {"0", "1", "true", "false"}
 
 
@@ -46,11 +49,12 @@ def _accumulates(values: Floats) -> bool:
     if falls == 0 or (rises >= 3 * falls and rises - falls >= 10):
         return True
     kinds = np.searchsorted(np.cumsum(counts), 0.9 * len(steps)) + 1  # the rest may be new starts
+    few_kinds = levels >= 2 * kinds and (kinds <= 12 or levels > 0.7 * len(values))
     wanders = np.abs(steps).mean() < 0.7 * np.abs(values - values.mean()).mean()
     # Noise around a level is undone by the next step, and what is added to a total stays.
     centred = steps - steps.mean()
     stays = centred[1:] @ centred[:-1] > -0.2 * (centred @ centred)
-    return bool(len(steps) >= 20 and levels >= 2 * kinds and wanders and stays and counts[0] < 0.9 * len(steps))
+    return bool(len(steps) >= 20 and few_kinds and wanders and stays and counts[0] < 0.9 * len(steps))
 
 
 def instead_of_total(table: pd.DataFrame, name: str, source: str) -> dict[str, str]:
@@ -99,12 +103,19 @@ def instead_of_one(table: pd.DataFrame, name: str) -> dict[str, str]:
     return {option("column", f"reward={text}"): f"{first} or {second}, whichever was chosen" for text in texts}
 
 
-def from_total(total: Floats, new_subject: NDArray[np.bool_], new_part: NDArray[np.bool_]) -> Floats:
+def from_total(total: Floats, new_subject: NDArray[np.bool_], new_part: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Each row's change in a running total, which may go on or start again with each session or block."""
     rows = np.flatnonzero(~np.isnan(total))
     values, result = total[rows], np.full(len(total), np.nan)
     first, opens = (np.diff(np.cumsum(new)[rows], prepend=0) > 0 for new in (new_subject, new_part))
     steps = np.round(np.diff(values, prepend=np.nan), 12)
+    falls = ~opens & (steps < 0)
+    if (
+        5 * falls.sum() <= (steps > 0).sum()
+        and (values[falls] <= steps[~opens].max(initial=0)).all()
+        and values.min() >= 0
+    ):
+        opens, first = opens | falls, first | falls  # a sum of gains that starts again in blocks which the table lacks
     low, high = steps[~opens].min(initial=0), steps[~opens].max(initial=0)
     goes_on, afresh = ~first & (low <= steps) & (steps <= high), (low <= values) & (values <= high)
     # Where neither fits, as with a sum given at the start, or both do, the outcome is not known.
@@ -139,7 +150,12 @@ def about_outcomes(trials: Trials, roles: Mapping[str, Role], unused: list[str])
     if source.is_plain and not source.mark and (answers := instead_of_one(as_named, source.text)):
         answers[option("column", f"reward={source.text}[as-is]")] = "no: it is the outcome of every choice"
         return [Question(f"Is {source.text} the payoff of only one option?", answers)]
-    return _about_other_half(table, reward, source, unused) or _about_codes(table, reward, source)
+    return (
+        _about_other_half(table, reward, source, unused)
+        or _about_codes(table, reward, source)
+        or _about_missing(reward, source)
+        or _about_sizes(table.head(_SAMPLE), reward[:_SAMPLE], source, unused)
+    )
 
 
 def _about_other_half(table: pd.DataFrame, reward: Floats, source: Role, unused: list[str]) -> list[Question]:
@@ -151,7 +167,8 @@ def _about_other_half(table: pd.DataFrame, reward: Floats, source: Role, unused:
         if is_loss or is_extra:
             values = np.where(np.isnan(reward), 0, np.nan_to_num(parse_numbers(table[name], REWARD_WORDS)[0]))
             part = -np.abs(values) if is_loss else values
-            if (part.any() and np.ptp(part[~np.isnan(reward)])) and not _is_counted(table, reward, part, unused):
+            varies = pd.Series(part).groupby(table["subject"].to_numpy()).nunique().max() > 1  # unlike a subject's pay
+            if varies and not _is_counted(table, reward, part, unused):
                 terms[name] = "-" if is_loss and (values > 0).any() else "+"
     if not terms:
         return []
@@ -197,6 +214,8 @@ def _about_codes(table: pd.DataFrame, reward: Floats, source: Role) -> list[Ques
         return []
     found = labels(table[name], blanks={""})
     meanings = {label: REWARD_WORDS.get(label.casefold()) for label in found.names}
+    if (unknown := found.among({"missing", "no response", "not applicable", "unknown"}) & ~np.isnan(reward)).any():
+        return _is_it_missing(reward[unknown][0], source)
     nothing = found.among({label.casefold() for label, meaning in meanings.items() if meaning == 0})
     if not (reward[nothing] > 0).any():
         return []
@@ -208,3 +227,34 @@ def _about_codes(table: pd.DataFrame, reward: Floats, source: Role) -> list[Ques
     return [
         Question(f"The values of {source.text} are labelled {listed(found.names)}. Are they codes or amounts?", answers)
     ]
+
+
+def _about_missing(reward: Floats, source: Role) -> list[Question]:
+    """A code such as -999 stands far outside the real rewards."""
+    size = np.abs(reward)
+    if not source.is_plain or source.mark or (largest := np.fmax.reduce(size)) not in _MISSING_CODES:
+        return []
+    apart = not (size[size < largest] > largest / 9).any() and 5 * (size == largest).sum() < len(size)
+    return _is_it_missing(reward[size == largest][0], source) if apart else []
+
+
+def _is_it_missing(code: float, source: Role) -> list[Question]:
+    answers = {source.translated("reward", {f"{code:g}": ""}): "yes: there was no feedback"}
+    answers[option("column", f"reward={source.text}[as-is]")] = "no: it was paid"
+    return [Question(f"Some rewards are {code:g}. Is that a code for a missing value?", answers)]
+
+
+def _about_sizes(table: pd.DataFrame, reward: Floats, source: Role, unused: list[str]) -> list[Question]:
+    """One column may say whether a trial paid, and another how much."""
+    for name in unused if source.is_plain and not source.mark else ():
+        if not (_SIZE.fullmatch(key := "".join(name_words(name))) or key in names_of("reward")):
+            continue
+        other = parse_numbers(table[name], REWARD_WORDS)[0]
+        for (flag, paid), (size, amount) in permutations([(source.text, reward), (name, other)]):
+            lost, sizes = amount[paid == 0], np.unique(amount[(paid == 1) & (amount > 0)])
+            overlooked = len(sizes) > 1 if flag == source.text else (lost > 0).all() and {*lost} & {*sizes}
+            if {*paid[~np.isnan(paid)]} == {0, 1} and overlooked and not is_running_total(amount):
+                answers = {option("column", f"reward={flag}[1={{{size}}},0=0]"): "yes"}
+                answers[option("ignore", name)] = f"no: {source.text} is the whole outcome"
+                return [Question(f"Did a trial pay {size} where {flag} is 1, and else nothing?", answers)]
+    return []

@@ -7,19 +7,18 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.data.asking import Question, ask
-from puzzlebox.data.cells import FILE, cell_text, labels, name_key, option
+from puzzlebox.data.cells import FILE, cell_text
 from puzzlebox.data.cleaning.choices import declares_options
 from puzzlebox.data.cleaning.chronology import about_order
 from puzzlebox.data.cleaning.copies import about_copies, describe_copies, find_copies
 from puzzlebox.data.cleaning.expressions import Role
-from puzzlebox.data.cleaning.options import SURELY_A_MISS, about_options, about_spellings
+from puzzlebox.data.cleaning.options import about_options, about_spellings
 from puzzlebox.data.cleaning.ordering import Ordered
 from puzzlebox.data.cleaning.outcomes import about_outcomes, about_total
+from puzzlebox.data.cleaning.rows import about_rows
 from puzzlebox.data.cleaning.unused import FEW_VALUES, about_unused
 from puzzlebox.data.settings import Settings
 from puzzlebox.data.trials import Trials
-
-_KINDS_OF_SCREEN = {"trialtype", "procedure", "screen", "eventtype", "sender", "trialcode"}
 
 
 def questioned(
@@ -39,7 +38,7 @@ def questioned(
     )
     new_unit = ordered.new_session | ordered.new_memory
     questions = [
-        *_about_rows(trials, settings, unused),
+        *about_rows(trials, roles, settings, unused),
         *_about_sessions(trials, settings),
         *_about_blocks(trials, settings),
         *about_order(written, unused, trials.choice >= 0, new_unit, ordered.numbered, ordered.shuffled),
@@ -58,28 +57,6 @@ def questioned(
         return trials
     rest = trials.select(~np.isin(np.cumsum(ordered.new_session) - 1, list(copies)))
     return replace(rest, notes=(*rest.notes, f"Left out, as copies: {describe_copies(trials, copies)}."))
-
-
-def _about_rows(trials: Trials, settings: Settings, unused: list[str]) -> list[Question]:
-    table, missed = trials.table, trials.choice < 0
-    if settings.where or settings.trials is not None or not missed.any():
-        return []
-    for name in (name for name in unused if name.endswith(".thisN") or name_key(name) in _KINDS_OF_SCREEN):
-        found = labels(table[name])
-        chosen = np.unique(found.codes[~missed])
-        others = [found.keys[code] if code >= 0 else "" for code in np.setdiff1d(found.codes, chosen)]
-        if chosen[0] < 0 or not others:
-            continue
-        if name.endswith(".thisN") and "" in others:
-            condition = f"{name}!="
-        elif not name.endswith(".thisN") and not all(not key or SURELY_A_MISS.search(key) for key in others):
-            condition = f"{name}={'|'.join(found.names[code] for code in chosen)}"
-        else:
-            continue
-        text = "Some rows without a choice look like instructions or other screens. Which rows are trials?"
-        answers = {option("where", condition): "these, or give a condition of your own"}
-        return [Question(text, answers | {option("ignore", name): "all: the others are misses"})]
-    return []
 
 
 def _about_sessions(trials: Trials, settings: Settings) -> list[Question]:

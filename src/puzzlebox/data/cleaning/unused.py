@@ -17,7 +17,7 @@ FEW_VALUES = 24
 
 _LONGEST_USUAL_SECONDS = 100
 _STATE_NAMES = re.compile(
-    r"(stim|stimulus|stimuli|pair|cue|context|condition|cond|odou?r|tone|image|symbol|trialtypes?)"
+    r"(stim|stimulus|stimuli|pair|cue|context|condition|cond|odou?r|tone|image|symbol|picture|face|fractal|trialtypes?)"
     r"(id|type|name|num|number|pair|cond|file)?"
 )
 _SHOWN = re.compile(
@@ -31,7 +31,7 @@ _SCHEDULES = {
     "mean": re.compile(rf"mu|mean|{_PAYS}mean|mean{_PAYS}"),
 }
 _SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"}
-_KINDS_OF_TRIAL = re.compile(r".*(type|kind|cond|condition|mode|forced?|free|instructed|choice)")
+_KINDS_OF_TRIAL = re.compile(r".*(type|kind|cond|condition|mode|forced?|free(trial)?|instructed|choice)")
 _FORCED = re.compile(r"(forced?|instructed)(?![a-z]).*")
 
 
@@ -159,6 +159,9 @@ def _about_forcing(table: pd.DataFrame, settings: Settings, names: list[str]) ->
             "true",
             "false",
         }
+        if name_key(name) in ("free", "isfree", "freetrial") and {*found.keys} <= {"0", "1", "true", "false"}:
+            answers = {option("column", f"forced={name}[0=1,1=0]"): "yes: the others teach, but are not scored"}
+            return [Question(f"Does {name} mark the free choices?", answers | {"--column forced=none": "no"})]
         forced = [label for label in found.names if _FORCED.fullmatch(" ".join(name_words(label)))]
         if flagged or forced:
             source = name if flagged else f"{name}[{''.join(f'{label}=1,' for label in forced)}*=0]"
@@ -169,6 +172,13 @@ def _about_forcing(table: pd.DataFrame, settings: Settings, names: list[str]) ->
 
 def _about_second_state(trials: Trials, roles: Mapping[str, Role], names: list[str]) -> list[Question]:
     keys = {name_key(name): name for name in names}
+    second_choice = next((name for key, name in keys.items() if key in names_of("choice2")), None)
+    if second_choice and "choice" in roles and "state" in roles and not trials.step.any():
+        flags = " ".join(
+            option("column", f"{new}={roles[old].text}") for new, old in (("choice1", "choice"), ("state2", "state"))
+        )
+        text = f"Is this a two-step task, whose second choice is in {second_choice}?"
+        return [Question(text, {flags: "yes", option("ignore", second_choice): "no"})]
     second = next((name for key, name in keys.items() if key in names_of("state2")), None)
     if second is None or "state1" in keys or trials.step.any() or "state" in roles or "choice" not in roles:
         return []

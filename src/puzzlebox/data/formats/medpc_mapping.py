@@ -50,8 +50,13 @@ class Program:
 
     @property
     def arrays(self) -> list[str]:
-        """The variables that hold events."""
-        return [getattr(self, key) for key in LAYOUT_NEEDS[self.layout]] or list(self.events)
+        """The variables that hold events. Their order settles ties in time, where a reward follows its response."""
+        if named := [getattr(self, key) for key in LAYOUT_NEEDS[self.layout]]:
+            return named
+        kinds = {name: self.meaning(text)[0] for name, text in self.events.items()}
+        last = max((place for place, kind in enumerate(kinds.values()) if kind == "response"), default=0)
+        places = {name: max(n, last + 0.5) if kind == "reward" else n for n, (name, kind) in enumerate(kinds.items())}
+        return sorted(kinds, key=places.__getitem__)
 
     def meaning(self, text: str) -> tuple[str, str | None]:
         """Split `response left` into event and option. Other names stay whole unless they end in an option."""

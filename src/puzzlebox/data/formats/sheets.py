@@ -97,6 +97,10 @@ def under_header(path: Path, cells: pd.DataFrame, request: Request) -> pd.DataFr
     return clean(path, header, cells.iloc[1:], request.ledger)
 
 
+class NoRowsError(DataError):
+    """A header with nothing below it, as a rig leaves when it is switched on and off."""
+
+
 def clean(path: Path, header: Sequence[str], cells: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
     """The table under a header, from columns of text that are indexed by row number."""
     names = dict(zip(column_names(header), header, strict=True))
@@ -104,7 +108,7 @@ def clean(path: Path, header: Sequence[str], cells: pd.DataFrame, ledger: Ledger
     unused = [name for name, cell in names.items() if not cell.strip() and _is_blank(table[name]).all()]
     table = _data_rows(table.drop(columns=unused), names, ledger)
     if table.empty:
-        raise DataError(f"{path} has no rows of data.")
+        raise NoRowsError(f"{path} has no rows of data.")
     escaped = [name for name in table.columns if table[name].str.startswith("'").any()]
     table = table.assign(**{name: table[name].str.replace(rf"^'({FORMULA})", r"\1", regex=True) for name in escaped})
     return with_decimal_points(table).assign(**{ROW: table.index}).reset_index(drop=True)

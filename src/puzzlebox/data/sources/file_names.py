@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from puzzlebox.data.asking import Question, ask
+from puzzlebox.data.cells import option
 
 MEDPC = "MED-PC"
 BIDS_FILE = "bids_file"  # the column that keeps each row's BIDS name, under which its regressors are exported
@@ -14,9 +15,11 @@ BIDS_NAME = re.compile(r"sub-[^\W_]+(_[^\W_]+-[^\W_]+)+_(events|beh)\.tsv")
 
 _DATE = r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2]|[A-Z][a-z]{2})[-_.]?[0-3]\d(?!\d)|\d\d?[-.]\d\d?[-.]\d{4}"
 _DATE += r"|(?<![^\W_])[0-3]\d_?[0-3]\d_?20\d\d(?!\d)"
+_DATE += r"|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[0-3]\d_20\d\d"
 _VISIT = r"(?i:session|sess|ses|day|run|visit)[-_ ]?\d+"
+_NUMBERED = re.compile(r"[sSdD]?\d+")
 _SESSION = re.compile(rf"{_DATE}|{_VISIT}|ses-.+|(?i:pre|post)")
-_WORD = re.compile(rf"{_DATE}|{_VISIT}|(?:sub|ses)-[^\W_]+|(?:(?!{_VISIT})[^\W_])+")
+_WORD = re.compile(rf"{_DATE}|{_VISIT}|(?:sub|ses)-[^\W_]+|[^\W\d_]+\d+(?=[sSdD]\d+\b)|(?:(?!{_VISIT})[^\W_])+")
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def name_columns(parts: Sequence[Part], wanted: Collection[str]) -> dict[str, li
 
 def units_from_names(parts: Sequence[Part], has_subject: bool) -> tuple[list[str], list[str]]:
     """A subject and a session for each part; either list is empty if the names do not give it."""
-    if standard := _bids(parts) or _ibl(parts):
+    if standard := _bids(parts) or _ibl(parts) or _bpod(parts):
         return standard
     if len(parts) == 1:
         return [], []
@@ -68,22 +71,42 @@ def units_from_names(parts: Sequence[Part], has_subject: bool) -> tuple[list[str
     subjects, sessions = _differences(before), _differences(after)
     if has_subject:
         return [], _joined(sessions if all(sessions) else _differences(words))
+    # In rat1_saline and rat1_amph, the second word may tell sessions apart, or animals of two groups.
+    firsts = [
+        found[0]
+        for found in subjects
+        if len(found) > 1 and re.search(r"\d", found[0]) and not _NUMBERED.fullmatch(found[1])
+    ]
+    if len(firsts) == len(parts) and len(set(firsts)) < len(set(_joined(subjects))):
+        answers = {f"--column subject={_piece(parts, firsts)} --column session=file": "yes"}
+        others = ",".join(f"{part.stem}={name}" for part, name in zip(parts, _joined(subjects), strict=True))
+        answers[option("column", f"subject=file[{others}]" if any(sessions) else "subject=file")] = "no"
+        ask(Question(f"Are all the files that begin with {firsts[0]} sessions of one subject?", answers))
     if any(sessions):
         return _joined(subjects if any(subjects) else before), _joined(sessions)
     # Names such as m1_2 give a subject and a session, but control_2 may be a group and a subject.
-    numbered = all(len(found) == 2 and re.fullmatch(r"[sSdD]?\d+", found[1]) for found in subjects)
+    numbered = all(len(found) == 2 and _NUMBERED.fullmatch(found[1]) for found in subjects)
     if not numbered or len({found[0] for found in subjects}) == len(parts):
         return _joined(subjects), []
     if not all(re.search(r"\d", found[0]) for found in subjects):
-        places = [f"file_{place}" for place in range(1, 10)]
-        columns = name_columns(parts, ["folder", "sheet", *places])
-        owner, visit = (
-            next((name for name in (*places, "folder", "sheet") if columns[name] == list(words)), "NAME")
-            for words in zip(*subjects, strict=True)
-        )
+        owner, visit = (_piece(parts, words) for words in zip(*subjects, strict=True))
         answers = {f"--column subject={owner} --column session={visit}": "yes", "--column subject=file": "no"}
         ask(Question(f"Is {parts[0]} session {subjects[0][1]} of subject {subjects[0][0]}?", answers))
     return [found[0] for found in subjects], [found[1] for found in subjects]
+
+
+def _piece(parts: Sequence[Part], words: Sequence[str]) -> str:
+    """What `--column` calls the piece of the names that has these words."""
+    places = [*(f"file_{place}" for place in range(1, 10)), "folder", "sheet"]
+    columns = name_columns(parts, places)
+    return next((name for name in places if columns[name] == list(words)), "NAME")
+
+
+def _bpod(parts: Sequence[Part]) -> tuple[list[str], list[str]] | None:
+    """Its files are named for the subject, the protocol and the time."""
+    pattern = r"(.+)_[^_]+_(\d{8}_\d{6}|[A-Z][a-z]{2}\d\d_\d{4}_Session\d+)"
+    found = [match for part in parts if part.rig == "Bpod" and (match := re.fullmatch(pattern, part.stem))]
+    return ([match[1] for match in found], [match[2] for match in found]) if len(found) == len(parts) > 1 else None
 
 
 def _bids(parts: Sequence[Part]) -> tuple[list[str], list[str]] | None:

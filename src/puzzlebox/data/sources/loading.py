@@ -13,14 +13,14 @@ from puzzlebox.data.asking import Ledger
 from puzzlebox.data.cells import FILE, ROW, name_key
 from puzzlebox.data.cleaning.expressions import matching_columns, mentioned
 from puzzlebox.data.cleaning.roles import usual_column
-from puzzlebox.data.cleaning.selecting import parse_condition
 from puzzlebox.data.formats.files import load
 from puzzlebox.data.formats.medpc import is_medpc, read_medpc
 from puzzlebox.data.formats.request import Request
-from puzzlebox.data.formats.sheets import from_frame, text_column
+from puzzlebox.data.formats.sheets import NoRowsError, from_frame, text_column
 from puzzlebox.data.settings import PathLike, Settings
 from puzzlebox.data.sources.file_names import MEDPC, Part, name_columns
 from puzzlebox.data.sources.folders import find_files
+from puzzlebox.data.sources.selecting import parse_condition
 from puzzlebox.data.sources.units import spread
 from puzzlebox.errors import DataError
 
@@ -91,9 +91,15 @@ def _medpc(paths: Sequence[Path], settings: Settings, ledger: Ledger) -> tuple[p
 
 def _joined(paths: Sequence[Path], settings: Settings, request: Request) -> tuple[pd.DataFrame, list[Part], Any]:
     """All the files' rows in one table, with columns matched by name, and each row's part."""
-    found, spellings = {}, dict[str, str]()
+    found, spellings = dict[Part, pd.DataFrame](), dict[str, str]()
     for path in paths:
-        sheets = load(path, request)
+        try:
+            sheets = load(path, request)
+        except NoRowsError:
+            if path == paths[-1] and not found:
+                raise
+            request.ledger.leave_out(path, "having a header and no rows")
+            continue
         for sheet, table in sheets.items():
             keys = pd.Index([name_key(name) for name in table.columns])
             table.columns = [

@@ -12,9 +12,9 @@ from puzzlebox.data.asking import Question, ask
 from puzzlebox.data.cells import FILE, listed, option
 from puzzlebox.data.cleaning.expressions import Role, find_column, matching_columns
 from puzzlebox.data.cleaning.ordering import identify
-from puzzlebox.data.cleaning.selecting import Condition
 from puzzlebox.data.settings import Settings
 from puzzlebox.data.sources.file_names import BIDS_FILE, MEDPC, Part, name_columns, units_from_names
+from puzzlebox.data.sources.selecting import Condition
 
 _NAME_PIECES = ["folder", *(f"file_{place}" for place in range(1, 10))]
 
