@@ -236,7 +236,7 @@ def test_pigeon_log_agrees_with_its_authors_decoding(real_data):
 
 
 def test_a_reward_on_the_tick_of_its_response_follows_it_whichever_array_is_named_first(tmp_path):
-    file = write(tmp_path / "log", session({"A": [5, 9, 20], "B": [9, 14], "C": [7, 14]}))
+    file = write(tmp_path / "log", session({"A": [5, 9, 590], "B": [9, 14], "C": [7, 14]}))
     events = {"B": "reward", "A": "response left", "C": "response right"}
     medpc = {"layout": "arrays", "seconds_per_tick": 1, "events": events}
     trials = read(file, mapping={"medpc": medpc, "trials": {"choice": "response", "reward": "reward"}})
