@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import puzzlebox as pb
+from puzzlebox.inference.optimize.starts import _even_points
 
 Z = stats.norm.ppf(0.975)
 
@@ -156,3 +157,8 @@ def test_em_doubts_a_learning_rate_of_subjects_who_toss_coins():
     fit = pb.fit("q-learning", pb.simulate("random", "reversal", subjects=20, trials=100), method="em")
     assert fit.parameters["status"].str.contains("not identified: learning_rate").mean() > 0.25
     assert [note.kind for note in fit.notes if note.topic == "approximation"] == ["doubt"]
+
+
+@pytest.mark.parametrize("size", [1, 5, 24, 25])
+def test_the_stored_points_are_scipys(size):
+    np.testing.assert_array_equal(_even_points(1023, size), stats.qmc.Sobol(size, scramble=False).random(1024)[1:])

@@ -123,7 +123,8 @@ def win_rules(trials: Trials) -> Floats | None:
 
 def at_several_levels(trials: Trials) -> bool:
     """Whether many states or sessions pay far above or below the neutral reward, so that no one start suits all."""
-    if trials.step.any():
+    between = (trials.reward > np.fmin.reduce(trials.reward)) & (trials.reward < np.fmax.reduce(trials.reward))
+    if trials.step.any() or not between.any():
         return False
     outcomes, (state, memory, *_) = _contexts_of(trials)
     rows = memory % -(-len(trials) // _ENOUGH_ROWS) == 0

@@ -40,6 +40,9 @@ class Path(Protocol):
     def fingerprint(self, traced: jax.stages.Traced) -> str | None:
         """A hash of all that a function computes, or None if part of that is hidden, as a call back to Python is."""
 
+    def calls_helpers(self, traced: jax.stages.Traced) -> bool:
+        """Whether it may hold an earlier trace of a function, which JAX keeps for `scan`, `cond` and `jit`."""
+
     def executable(
         self, function: Callable[..., Tree], arguments: Sequence[Tree], name: Hashable
     ) -> Callable[..., Tree]:

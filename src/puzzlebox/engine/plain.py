@@ -25,6 +25,11 @@ def fingerprint(traced: jax.stages.Traced) -> str | None:
     return hashlib.sha256(traced.lower().as_text().encode()).hexdigest()
 
 
+def calls_helpers(traced: jax.stages.Traced) -> bool:
+    """Nothing public says that it does not."""
+    return True
+
+
 def executable(function: Callable[..., Tree], arguments: Sequence[Tree], name: Hashable) -> Callable[..., Tree]:
     """Compiled anew in each process, unless the user has given JAX a cache."""
     return jax.jit(function).lower(*arguments).compile()

@@ -37,9 +37,11 @@ class Traced:
 
 def trace(function: Callable[..., Tree], *shapes: Tree, owner: str = "") -> Traced:
     """Run a function on placeholders. If it is a user's, give its `owner`, and it must come out the same twice."""
-    traced = _trace(function, shapes, afresh=bool(owner))
+    traced = _trace(function, shapes, afresh=False)
+    if afresh := bool(owner) and path().calls_helpers(traced.program):
+        traced = _trace(function, shapes, afresh)
     if owner and traced.lasting and traced.key not in _steady:
-        if _trace(function, shapes, afresh=True).key != traced.key:
+        if _trace(function, shapes, afresh).key != traced.key:
             raise PuzzleboxError(
                 f"{owner} computes something else each time that its code is run, as it would with numpy.random or a "
                 "counter. Its methods run once, to be compiled: draw from `noise`, and count in its memory."

@@ -101,12 +101,13 @@ class Likelihood:
                 totals[part][counts > 0] = np.add.reduceat(each, (np.cumsum(counts) - counts)[counts > 0])
         return totals
 
-    def without_influence(self, values: Floats) -> tuple[Floats, Flags]:
+    def without_influence(self, values: Floats, here: Floats) -> tuple[Floats, Flags]:
         """Which of the units' free values their data say nothing about, and the values with defaults in their place.
 
-        Parameters are taken in turn, since two can each hide the other, as a learning rate and a temperature of 0 do.
+        `here` is the log-likelihood at the values. Parameters are taken in turn, since two can each hide the other, as
+        a learning rate and a temperature of 0 do.
         """
-        values, flat, here = values.copy(), np.zeros(values.shape, bool), self(values)[:, 0]
+        values, flat = values.copy(), np.zeros(values.shape, bool)
         for index, position in enumerate(self.space.free_positions):
             units = np.arange(len(values))
             for other in self.space.probes[:, position]:

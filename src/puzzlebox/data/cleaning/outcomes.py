@@ -144,12 +144,15 @@ def _outcomes(trials: Trials) -> Floats:
 def about_outcomes(trials: Trials, roles: Mapping[str, Role], unused: list[str]) -> list[Question]:
     """Hold the reward against the columns that have no role."""
     table, source, reward = trials.table, roles["reward"], _outcomes(trials)
-    as_named = table[unused].head(_SAMPLE).assign(**{source.text: reward[:_SAMPLE]})
-    if "choice" in roles and roles["choice"].is_plain:
-        as_named[roles["choice"].text] = table["choice"].head(_SAMPLE)
-    if source.is_plain and not source.mark and (answers := instead_of_one(as_named, source.text)):
-        answers[option("column", f"reward={source.text}[as-is]")] = "no: it is the outcome of every choice"
-        return [Question(f"Is {source.text} the payoff of only one option?", answers)]
+    if not unused:
+        return _about_missing(reward, source)
+    if source.is_plain and not source.mark and any(pair & {*name_words(source.text)} for pair in _OPPOSITES):
+        as_named = table[unused].head(_SAMPLE).assign(**{source.text: reward[:_SAMPLE]})
+        if "choice" in roles and roles["choice"].is_plain:
+            as_named[roles["choice"].text] = table["choice"].head(_SAMPLE)
+        if answers := instead_of_one(as_named, source.text):
+            answers[option("column", f"reward={source.text}[as-is]")] = "no: it is the outcome of every choice"
+            return [Question(f"Is {source.text} the payoff of only one option?", answers)]
     return (
         _about_other_half(table, reward, source, unused)
         or _about_codes(table, reward, source)

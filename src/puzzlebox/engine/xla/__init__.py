@@ -2,7 +2,7 @@
 
 from puzzlebox.engine.xla.client import device
 from puzzlebox.engine.xla.executables import executable
-from puzzlebox.engine.xla.hashing import fingerprint
+from puzzlebox.engine.xla.hashing import calls_helpers, fingerprint
 from puzzlebox.engine.xla.lanes import in_lanes
 
-__all__ = ["device", "executable", "fingerprint", "in_lanes"]
+__all__ = ["calls_helpers", "device", "executable", "fingerprint", "in_lanes"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax._src.core import jaxprs_in_params
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 _JAX = str(Path(jax.__file__).parent)
@@ -23,6 +24,17 @@ def fingerprint(traced: jax.stages.Traced) -> str | None:
         return hashlib.sha256(b"\0".join(_described(traced.jaxpr))).hexdigest()
     except _HiddenError:
         return None
+
+
+def calls_helpers(traced: jax.stages.Traced) -> bool:
+    """Whether any function within it, other than one of JAX's own or ours, was traced apart."""
+    nested = (each for equation in traced.jaxpr.eqns for each in jaxprs_in_params(equation.params))
+    simple = (equation.primitive.name not in ("scan", "while", "cond") for equation in traced.jaxpr.eqns)
+    return not (all(simple) and all(_is_ours(each.debug_info.func_src_info or "") for each in nested))
+
+
+def _is_ours(source: str) -> bool:
+    return _JAX in source or str(Path(__file__).parents[2]) in source
 
 
 def _described(part: object) -> Iterator[bytes]:

@@ -79,8 +79,8 @@ class EmpiricalBayes:
 def shrunken(posterior: Posterior, points: Floats, log_prior: Floats, converged: Flags | bool) -> Estimates:
     """From the units' middle, lower and upper points. Even the group says nothing of what no unit's data bear on."""
     likelihood, (values, lower, upper) = posterior.likelihood, posterior.to_values(points)
-    _, flat = likelihood.without_influence(values)
-    log_likelihood, nowhere = likelihood(values)[:, 0], np.zeros_like(flat)
+    log_likelihood, nowhere = likelihood(values)[:, 0], np.zeros(values.shape, bool)
+    _, flat = likelihood.without_influence(values, log_likelihood)
     throughout = nowhere | flat[np.isfinite(log_likelihood)].all(axis=0)
     return Estimates(
         log_likelihood, log_prior, np.full(len(flat), converged), values, lower, upper, nowhere, flat, throughout

@@ -58,7 +58,7 @@ def _maximum_likelihood(likelihood: Likelihood, intervals: bool) -> Estimates:
     lower, upper = np.full((2, *optimum.point.shape), np.nan)
     if intervals:
         lower, upper, optimum = _with_intervals(objective, optimum)
-    values, flat = likelihood.without_influence(objective.to_values(optimum.point))
+    values, flat = likelihood.without_influence(objective.to_values(optimum.point), optimum.log_density)
     open_ended = np.array([entry.link == "identity" for entry in objective.entries], bool)
     # An open-ended parameter whose interval runs into the search's limit could be anything beyond it.
     unidentified = flat | np.where(open_ended, (lower <= low) | (upper >= high), upper - lower >= 0.97 * (high - low))
@@ -87,7 +87,8 @@ def _maximum_posterior(likelihood: Likelihood, intervals: bool) -> Estimates:
         spread = np.minimum(np.sqrt(np.einsum("uii->ui", covariances(posterior.hessian_at(point, units)))), 15.0)
     with np.errstate(invalid="ignore"):
         values, lower, upper = map(posterior.to_values, (point, point - Z_95 * spread, point + Z_95 * spread))
-    log_prior, (values, flat) = posterior.log_prior(point, units)[:, 0], likelihood.without_influence(values)
+    log_prior = posterior.log_prior(point, units)[:, 0]
+    values, flat = likelihood.without_influence(values, log_density - log_prior)
     bounded = np.array([entry.link == "logit" for entry in posterior.entries], bool)
     at_bound = bounded & (np.abs(point) > 10) & (np.abs(point - posterior.centres) > 5) & ~flat
     as_the_prior = (spread * posterior.unit > 0.9 * posterior.spread) & ~at_bound

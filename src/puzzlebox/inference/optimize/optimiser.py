@@ -18,7 +18,7 @@ LogDensity = Callable[[Floats, Integers, bool], Floats]
 _LEAST_DAMPING = 1e-4
 _LONGEST_STEP = 1.5
 _SAME_OPTIMUM = 0.4
-_MOST_STEPS = 200
+_MOST_STEPS, _STEPS_TO_JUDGE = 200, 12
 
 
 class Optimum(NamedTuple):
@@ -83,7 +83,8 @@ def quasi_newton(
 ) -> Optimum:
     """Damped quasi-Newton ascent, until a full Newton step promises less than `tolerance`.
 
-    An ascent that comes close to its problem's `known` optimum, from below, is not followed further.
+    An ascent that comes close to its problem's `known` optimum, from below, is not followed further. Nor is one that
+    creeps too slowly ever to reach it.
     """
     low, high = np.broadcast_to(low, starts.shape), np.broadcast_to(high, starts.shape)
     point = np.clip(starts, low, high)
@@ -91,7 +92,8 @@ def quasi_newton(
     hessian = positive_definite(hessian_at(target, point, problems, high.max(axis=0, initial=-np.inf), gradient))
     damping = np.full(len(point), _LEAST_DAMPING)
     converged, going = np.zeros(len(point), bool), np.flatnonzero(np.isfinite(log_density))
-    for _ in range(_MOST_STEPS):
+    earlier = log_density.copy()
+    for taken in range(_MOST_STEPS):
         room = (low[going] - point[going], high[going] - point[going])
         step, promise, best_promise = _propose(gradient[going], hessian[going], damping[going], *room)
         # Where the surface has a kink, as a maximum over values gives it, the steps shrink to nothing instead.
@@ -99,7 +101,11 @@ def quasi_newton(
         converged[going[done]] = True
         if known is not None:
             close = np.abs(point[going] - known.point[problems[going]]).max(axis=1) < _SAME_OPTIMUM
-            done |= close & (log_density[going] < known.log_density[problems[going]])
+            short = known.log_density[problems[going]] - log_density[going]
+            done |= close & (short > 0)
+            if taken and not taken % _STEPS_TO_JUDGE:
+                pace, earlier = (log_density[going] - earlier[going]) / _STEPS_TO_JUDGE, log_density.copy()
+                done |= short > 2 * _MOST_STEPS * pace
         going, step, promise = going[~done], step[~done], promise[~done]
         if not len(going):
             break

@@ -7,6 +7,7 @@ Nothing is random, and a unit's result does not depend on which others are searc
 """
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -57,7 +58,13 @@ def _number_of_starts(objective: Objective) -> Integers:
 
 @cache
 def _even_points(count: int, size: int) -> Floats:
-    """Sobol's points in the unit cube, beginning at its centre."""
+    """Sobol's points in the unit cube, beginning at its centre.
+
+    Importing SciPy's generator takes longer than most fits, so its first 1,024 points in 24 dimensions are stored.
+    """
+    stored = np.load(Path(__file__).with_name("sobol.npy"))
+    if count < len(stored) and size <= stored.shape[1]:
+        return stored[1 : count + 1, :size] / len(stored)
     from scipy.stats.qmc import Sobol
 
     return Sobol(size, scramble=False).random_base2(int(count).bit_length())[1 : count + 1]
