@@ -126,7 +126,7 @@ def test_events_are_checked_by_rescaling_and_other_sections_say_why_not(operant_
 )
 def test_candidates_suit_the_task(task, expected):
     data = pb.read(pb.simulate("random", task, subjects=4, trials=100, seed=0))
-    names = [model.name for model in candidates_for(data, None).models]
+    names = [model.name for model in candidates_for(data, []).models]
     assert names[0] == "random"
     assert expected in names
 

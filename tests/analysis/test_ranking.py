@@ -14,7 +14,8 @@ def ranked(**models):
     scores = pd.DataFrame({name: np.zeros(10) + each for name, (_, each) in models.items()})
     order = scores.sum().sort_values(ascending=False).index
     table = pd.DataFrame({"model": order, "n_parameters": [models[name][0] for name in order]})
-    classes = {name: pb.model(name if name in ("random", "network") else "q-learning") for name in ("random", *models)}
+    kinds = {"random": "random", "network": "recurrent-network"}
+    classes = {name: pb.model(kinds.get(name, "q-learning")) for name in ("random", *models)}
     return Ranking(pb.Comparison(table, scores, scores, 100, data=None), classes, ["random"])
 
 

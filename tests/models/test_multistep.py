@@ -36,7 +36,9 @@ def episodes(model, parameters, task=ROOMS):
     found = []
     for _, rows in table.groupby("trial"):
         states = rows["state"].cat.codes.tolist()
-        found.append(list(zip(states, rows["choice"].cat.codes, rows["reward"], [*states[1:], None], strict=True)))
+        last = rows.iloc[-1]  # an episode that is cut off has reached a state, from which learners bootstrap
+        then = [*states[1:], ROOMS.layout.states.index(last["next_state"]) if last.get("cut_off") else None]
+        found.append(list(zip(states, rows["choice"].cat.codes, rows["reward"], then, strict=True)))
     return found, simulated
 
 
@@ -56,7 +58,7 @@ def test_value_learners(name, decay):
                 ahead = {
                     "q-learning": values[then, OFFERED[then]].max(),
                     "expected-sarsa": chances @ values[then],
-                    "sarsa": values[then, episode[step + 1][1]],
+                    "sarsa": values[then, episode[step + 1][1]] if episode[step + 1 :] else chances @ values[then],
                 }[name]
             trace *= DISCOUNT * decay
             trace[state, choice] += 1

@@ -9,6 +9,7 @@ import puzzlebox as pb
 from puzzlebox.core import Layout, Noise, Rewards, Situation
 from puzzlebox.core.space import Space
 from puzzlebox.engine.backend import computing
+from puzzlebox.engine.tracing import trace
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models import model
 
@@ -25,15 +26,16 @@ def one_trial(name, settings):
 
     def step(memory, payoffs, noise):
         agent = learner.running(LAYOUT, values, memory, noise)
-        trial = agent.before_choice(Situation(), True)
+        trial = pb.Trial.facing(LAYOUT, Situation(), True)
         choice = jnp.exp(agent.decide(trial))
-        agent.absorb(agent.after_choice(trial, choice, choice @ payoffs, True, Situation(), None))
+        agent.absorb(trial._replace(choice=choice).answered(LAYOUT, pb.Outcome(choice @ payoffs), Situation()))
         return choice[1], jax.tree.map(jnp.subtract, agent.weights, memory["weights"])
 
     with computing():
         fresh = learner.running(LAYOUT, values, None, Noise(np.random.default_rng(0).random(1000))).memory
         step(fresh, jnp.zeros(2), counter := Noise())
-    many = jax.jit(jax.vmap(lambda memory, payoffs, draws: step(memory, payoffs, Noise(draws)), (None, None, 0)))
+        once = trace(lambda *given: step(*given[:2], Noise(given[2])), fresh, jnp.zeros(2), jnp.zeros(counter.used))
+    many = jax.jit(jax.vmap(once, (None, None, 0)))
 
     def sample(weights, payoffs, seed=1):
         draws = np.random.default_rng(seed).random((60_000, counter.used))

@@ -18,6 +18,7 @@ from puzzlebox.progress import advance
 
 _MOST_ROUNDS = 60
 _SPREAD_DRAWS, _GROUP_DRAWS, _EVIDENCE_DRAWS = 200, 4000, 128
+MANY_UNITS = 0.25
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class EmpiricalBayes:
         # As for `map`: on their own, the unit's data would hardly narrow the default prior.
         prior = (posterior.unit / [entry.spread for entry in posterior.entries]) ** 2
         variances = np.einsum("uii->ui", np.linalg.inv(self.approximation.precision + np.diag(prior)))
-        return found._replace(unidentified=found.unidentified | (variances * prior > 0.9**2))
+        weak = variances * prior > 0.9**2  # the group makes up for a few such units, but not for many
+        return found._replace(unidentified=found.unidentified | (weak & (weak.mean(axis=0) >= MANY_UNITS)))
 
     def group(self, seed: int) -> tuple[Floats, Floats, float]:
         """Draws of the coefficients and of the spreads, and the log evidence with both integrated out.

@@ -13,7 +13,7 @@ from puzzlebox.arrays import Flags, Floats
 from puzzlebox.core.parameter import from_link
 from puzzlebox.core.space import Entry
 from puzzlebox.errors import PuzzleboxError
-from puzzlebox.inference.hierarchical.empirical_bayes import EmpiricalBayes, empirical_bayes, shrunken
+from puzzlebox.inference.hierarchical.empirical_bayes import MANY_UNITS, EmpiricalBayes, empirical_bayes, shrunken
 from puzzlebox.inference.hierarchical.importance import log_normal
 from puzzlebox.inference.hierarchical.population import Effect, Population
 from puzzlebox.inference.likelihood import Likelihood
@@ -73,7 +73,7 @@ def fit_group(likelihood: Likelihood, effects: Sequence[str], seed: int, samplin
     elif not empirical.converged:
         text = "The group's estimates had not settled when empirical Bayes stopped. Distrust them, or use bayes."
         fitted = replace(fitted, notes=(*fitted.notes, Note(text, "doubt", "convergence")))
-    weak = estimates.unidentified.mean(axis=0) >= 0.25
+    weak = estimates.unidentified.mean(axis=0) >= MANY_UNITS
     if not sampling and (names := np.array(likelihood.space.names)[weak & ~estimates.flat.all(axis=0)]).size:
         text = (
             f"Many units' data hardly bear on {', '.join(names)}, so em's intervals may be far too narrow. Use bayes."
