@@ -98,5 +98,12 @@ def test_a_fit_leaves_the_settings_of_jax_as_they_were(path):
     assert python("-c", f"{before}\n{FIT}\n{after}", PUZZLEBOX_ENGINE=path).stdout.split()[1:] == [b"True", b"float32"]
 
 
+def test_code_from_the_cache_feeds_code_that_is_compiled_anew(tmp_path):
+    script = "import puzzlebox as pb; print(pb.simulate('transition-rate', 'concurrent-vi(duration=60)')['time'].sum())"
+    first = python("-c", script, PUZZLEBOX_CACHE=str(tmp_path)).stdout
+    max(tmp_path.iterdir(), key=lambda file: file.stat().st_size).unlink()
+    assert python("-c", script, PUZZLEBOX_CACHE=str(tmp_path)).stdout == first
+
+
 if __name__ == "__main__":
     pickle.dump((engine_name(), list(map(results_of, sys.argv[1:]))), sys.stdout.buffer)

@@ -26,7 +26,11 @@ def executable(function: Callable[..., Tree], arguments: Sequence[Tree], name: H
     """From the disk if an earlier run compiled the same: found by its name, or else by its program's text."""
     if name and (stored := _load(repr(name))):
         return stored
-    lowered = jax.jit(function, compiler_options=_WIDE_VECTORS).lower(*arguments)
+    # Under JAX 0.12 the results of code from the disk have a layout in their type, which no loop would take.
+    shapes = jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype) if isinstance(a, jax.Array) else a, arguments
+    )
+    lowered = jax.jit(function, compiler_options=_WIDE_VECTORS).lower(*shapes)
     text = f"{lowered.in_tree} {lowered.out_tree} {lowered.as_text()}"
     if "callback" in text:
         return lowered.compile()
