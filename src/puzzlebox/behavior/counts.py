@@ -13,7 +13,7 @@ from puzzlebox.data.cells import labels, listed, parse_numbers, typed, user_colu
 from puzzlebox.data.cleaning.expressions import find_column
 from puzzlebox.data.cleaning.roles import usual_column
 from puzzlebox.data.settings import given, settle
-from puzzlebox.data.sources.loading import load_source
+from puzzlebox.data.sources.gathering import load_source
 from puzzlebox.data.sources.selecting import keep_rows, parse_condition
 from puzzlebox.errors import DataError
 

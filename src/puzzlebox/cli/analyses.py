@@ -4,9 +4,9 @@ from itertools import count
 from pathlib import Path
 
 import puzzlebox as pb
-from puzzlebox.cli import options as o
+from puzzlebox.cli import flags as o
 from puzzlebox.cli.fits import RANKING
-from puzzlebox.cli.options import FitOptions, Reading
+from puzzlebox.cli.flags import FitOptions, Reading
 from puzzlebox.cli.output import finish, load, require_room, resumable, say, show
 from puzzlebox.errors import PuzzleboxError
 

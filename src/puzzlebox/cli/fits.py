@@ -1,8 +1,8 @@
 """The commands `fit`, `compare` and `recover`."""
 
 import puzzlebox as pb
-from puzzlebox.cli import options as o
-from puzzlebox.cli.options import FitOptions, Reading, named_values
+from puzzlebox.cli import flags as o
+from puzzlebox.cli.flags import FitOptions, Reading, named_values
 from puzzlebox.cli.output import finish, load, require_room, resumable, show
 
 RANKING = (

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from puzzlebox.cli.options import FitOptions, Reading
+from puzzlebox.cli.flags import FitOptions, Reading
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.progress import listening
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import puzzlebox as pb
-from puzzlebox.cli import options as o
-from puzzlebox.cli.options import FitOptions, Reading
+from puzzlebox.cli import flags as o
+from puzzlebox.cli.flags import FitOptions, Reading
 from puzzlebox.cli.output import finish, load, resumable, show
 
 CANDIDATES = ("model", "lag", "r_squared", "p_value", "slope", "reward_slope", "gap_to_best", "gap_standard_error")

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import puzzlebox as pb
-from puzzlebox.cli import options as o
-from puzzlebox.cli.options import Reading, named_values
+from puzzlebox.cli import flags as o
+from puzzlebox.cli.flags import Reading, named_values
 from puzzlebox.cli.output import finish, require_writable, say, show, table_path, write_one
 
 

@@ -13,7 +13,7 @@ from puzzlebox.data.cells import BLANKS, cell_text, listed, user_columns
 from puzzlebox.data.events import Events
 from puzzlebox.data.reading import interpret
 from puzzlebox.data.settings import PathLike, ReadOptions, Settings, mapping_text, settle
-from puzzlebox.data.sources.loading import Loaded, Raw, load_source
+from puzzlebox.data.sources.gathering import Loaded, Raw, load_source
 from puzzlebox.data.trials import Trials
 from puzzlebox.data.writing import protect, replacing
 from puzzlebox.errors import DataError

@@ -22,10 +22,10 @@ from puzzlebox.data.formats.rigs import fed3
 from puzzlebox.data.formats.sheets import from_frame
 from puzzlebox.data.segmenting import Recipe, recipe_needed, trials_from_events
 from puzzlebox.data.settings import ReadOptions, Settings, given, settle
+from puzzlebox.data.sources.contributions import add_units, require_conditions, require_roles
 from puzzlebox.data.sources.file_names import MEDPC
-from puzzlebox.data.sources.loading import Loaded, Raw, load_source
+from puzzlebox.data.sources.gathering import Loaded, Raw, load_source
 from puzzlebox.data.sources.selecting import add_covariates, apply_conditions, keep_rows, parse_condition
-from puzzlebox.data.sources.units import add_units, require_conditions, require_roles
 from puzzlebox.data.timed import build_events, in_time_order
 from puzzlebox.data.trials import ResetOn, Trials
 from puzzlebox.data.vocabulary import EVENT_ROLES, ROLES

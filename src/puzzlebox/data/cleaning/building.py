@@ -34,11 +34,11 @@ from puzzlebox.data.cleaning.offers import (
     read_offers,
     shown_columns,
 )
-from puzzlebox.data.cleaning.options import miss_suspects
 from puzzlebox.data.cleaning.ordering import Ordered, put_in_order
-from puzzlebox.data.cleaning.outcomes import from_total
 from puzzlebox.data.cleaning.questions import questioned
+from puzzlebox.data.cleaning.stray_labels import miss_suspects
 from puzzlebox.data.cleaning.unused import remarks_on, with_schedule
+from puzzlebox.data.cleaning.whole_outcomes import from_total
 from puzzlebox.data.settings import Settings
 from puzzlebox.data.trials import Trials, boundaries, run_starts
 from puzzlebox.data.vocabulary import REWARD_WORDS, ROLES, TRIAL_ROLES

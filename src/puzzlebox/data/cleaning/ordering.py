@@ -25,7 +25,7 @@ from puzzlebox.data.cells import (
 from puzzlebox.data.cleaning.chronology import counts_up, session_ranks
 from puzzlebox.data.cleaning.dates import as_dates
 from puzzlebox.data.cleaning.expressions import Role
-from puzzlebox.data.cleaning.options import about_spellings
+from puzzlebox.data.cleaning.stray_labels import about_spellings
 from puzzlebox.data.clocks import seconds
 from puzzlebox.data.trials import ResetOn, run_starts
 from puzzlebox.data.vocabulary import ROLES

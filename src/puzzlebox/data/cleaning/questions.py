@@ -12,11 +12,11 @@ from puzzlebox.data.cleaning.choices import declares_options
 from puzzlebox.data.cleaning.chronology import about_order
 from puzzlebox.data.cleaning.copies import about_copies, describe_copies, find_copies
 from puzzlebox.data.cleaning.expressions import Role
-from puzzlebox.data.cleaning.options import about_options, about_spellings
 from puzzlebox.data.cleaning.ordering import Ordered
-from puzzlebox.data.cleaning.outcomes import about_outcomes, about_total
 from puzzlebox.data.cleaning.rows import about_rows
+from puzzlebox.data.cleaning.stray_labels import about_options, about_spellings
 from puzzlebox.data.cleaning.unused import FEW_VALUES, about_unused
+from puzzlebox.data.cleaning.whole_outcomes import about_outcomes, about_total
 from puzzlebox.data.settings import Settings
 from puzzlebox.data.trials import Trials
 

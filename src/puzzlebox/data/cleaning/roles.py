@@ -9,7 +9,7 @@ import pandas as pd
 from puzzlebox.data.asking import Question, ask
 from puzzlebox.data.cells import FILE, labels, listed, name_key, name_words, option, parse_numbers, user_columns
 from puzzlebox.data.cleaning.expressions import Role, parse_role, role_values
-from puzzlebox.data.cleaning.outcomes import instead_of_one, instead_of_total, is_running_total, picks
+from puzzlebox.data.cleaning.whole_outcomes import instead_of_one, instead_of_total, is_running_total, picks
 from puzzlebox.data.vocabulary import (
     EVENT_ROLES,
     MEASURES,

@@ -9,7 +9,7 @@ import pandas as pd
 from puzzlebox.data.asking import Question
 from puzzlebox.data.cells import labels, listed, name_key, name_words, option, parse_numbers
 from puzzlebox.data.cleaning.expressions import Role
-from puzzlebox.data.cleaning.options import SURELY_A_MISS
+from puzzlebox.data.cleaning.stray_labels import SURELY_A_MISS
 from puzzlebox.data.cleaning.unused import FEW_VALUES
 from puzzlebox.data.settings import Settings
 from puzzlebox.data.trials import Trials, run_starts

@@ -16,7 +16,7 @@ from puzzlebox.data.asking import ask
 from puzzlebox.data.cells import tidy
 from puzzlebox.data.formats.medpc_arrays import trials_in_arrays
 from puzzlebox.data.formats.medpc_logs import Log, is_medpc, parse_logs
-from puzzlebox.data.formats.medpc_mapping import Program, mapping_needed, program_for, split_time_and_code
+from puzzlebox.data.formats.medpc_mapping import RigProgram, mapping_needed, program_for, split_time_and_code
 from puzzlebox.errors import DataError
 
 __all__ = ["is_medpc", "read_medpc"]
@@ -30,7 +30,7 @@ LEAST_SHARE_OF_DURATION = 0.5
 @dataclass(frozen=True, eq=False)
 class _Session:
     log: Log
-    program: Program
+    program: RigProgram
     time: NDArray[np.float64]
     code: NDArray[np.int64]  # with the layout "arrays", the letter's code point
 
@@ -115,7 +115,7 @@ def _check_variables_complete(logs: list[Log]) -> None:
             raise log.error(problem, log.last_line)
 
 
-def _decode_all(logs: list[Log], program: Program) -> list[_Session]:
+def _decode_all(logs: list[Log], program: RigProgram) -> list[_Session]:
     """Decode and check the sessions that share a mapping."""
     decimals = max(log.variable(name).decimals for log in logs for name in program.arrays)
     sessions = [_decode(log, program, decimals) for log in logs]
@@ -131,7 +131,7 @@ def _decode_all(logs: list[Log], program: Program) -> list[_Session]:
     return sessions
 
 
-def _decode(log: Log, program: Program, decimals: int) -> _Session:
+def _decode(log: Log, program: RigProgram, decimals: int) -> _Session:
     times, codes = [], []
     for name in program.arrays[:1] if program.layout == "parallel" else program.arrays:
         variable = log.variable(name)
@@ -152,7 +152,7 @@ def _decode(log: Log, program: Program, decimals: int) -> _Session:
 
 
 def _slots(
-    log: Log, program: Program, name: str, skip: int, decimals: int
+    log: Log, program: RigProgram, name: str, skip: int, decimals: int
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
     """Tick and code of each slot of an array, and which slots are in use. Zero pads arrays, but is also a time."""
     values = log.variable(name).values[skip:]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.data.formats.medpc_logs import Log
-from puzzlebox.data.formats.medpc_mapping import Program, split_time_and_code
+from puzzlebox.data.formats.medpc_mapping import RigProgram, split_time_and_code
 
 
-def trials_in_arrays(log: Log, program: Program) -> pd.DataFrame:
+def trials_in_arrays(log: Log, program: RigProgram) -> pd.DataFrame:
     """A column for each array. `675.2` in N also gives `N_time`, 675 ticks in seconds, and `N_code`, 0.2."""
     columns = {}
     for name in (str(name).upper() for name in program.columns):
@@ -31,7 +31,7 @@ def trials_in_arrays(log: Log, program: Program) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def _count(log: Log, program: Program, slots: pd.DataFrame) -> int:
+def _count(log: Log, program: RigProgram, slots: pd.DataFrame) -> int:
     """Zeros pad an array, so trials that leave only zeros can be counted by the program alone."""
     used = np.flatnonzero(slots.fillna(0).any(axis=1))
     last = int(used[-1]) + 1 if len(used) else 0

@@ -29,7 +29,7 @@ _KINDS: dict[Any, Any] = {float: (int, float), int: int, bool: bool, str: str, S
 
 
 @dataclass(frozen=True)
-class Program:
+class RigProgram:
     """The `[medpc]` table for one program. The fields are its keys."""
 
     layout: str
@@ -67,7 +67,7 @@ class Program:
         return (name, last) if name and f"response {last}" in self.events.values() else (text, None)
 
 
-def program_for(log: Log, mapping: Mapping[str, Any]) -> Program:
+def program_for(log: Log, mapping: Mapping[str, Any]) -> RigProgram:
     """The checked mapping for a session: the shared keys, overridden by the first matching entry of `programs`."""
     shared = {key: value for key, value in mapping.items() if key != "programs"}
     programs, name = mapping.get("programs", {}), log.header["MSN"]
@@ -81,8 +81,8 @@ def program_for(log: Log, mapping: Mapping[str, Any]) -> Program:
     return _checked({**shared, **own})
 
 
-def _checked(keys: dict[str, Any]) -> Program:
-    kinds = {item.name: item.type for item in fields(Program)}
+def _checked(keys: dict[str, Any]) -> RigProgram:
+    kinds = {item.name: item.type for item in fields(RigProgram)}
     for key, value in keys.items():
         if key not in kinds:
             raise DataError(str(unknown_name("key of [medpc]", key, [*kinds, "programs"])))
@@ -106,7 +106,7 @@ def _checked(keys: dict[str, Any]) -> Program:
             raise DataError(f"[medpc.events] names {key} twice.")
         events[key] = _event_text(key, text)
     _check_reward_options(list(events.values()))
-    return Program(**{**keys, "events": events})
+    return RigProgram(**{**keys, "events": events})
 
 
 def _check_reward_options(texts: list[str]) -> None:
@@ -212,7 +212,7 @@ def _guess(
         ticks, codes = split_time_and_code(values, arrays[name].decimals)
         if rises(ticks) and are_codes(codes):
             return {"layout": "time.code", "array": name}, ticks, tally(codes)
-        codes, ticks = np.divmod(values, Program.code_multiplier)
+        codes, ticks = np.divmod(values, RigProgram.code_multiplier)
         if rises(ticks) and are_codes(codes):
             return {"layout": "code+time", "array": name}, ticks, tally(codes)
         for other, codes in used.items():

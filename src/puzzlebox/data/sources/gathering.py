@@ -18,10 +18,10 @@ from puzzlebox.data.formats.medpc import is_medpc, read_medpc
 from puzzlebox.data.formats.request import Request
 from puzzlebox.data.formats.sheets import NoRowsError, from_frame, text_column
 from puzzlebox.data.settings import PathLike, Settings
+from puzzlebox.data.sources.contributions import spread
 from puzzlebox.data.sources.file_names import MEDPC, Part, name_columns
 from puzzlebox.data.sources.folders import find_files
 from puzzlebox.data.sources.selecting import parse_condition
-from puzzlebox.data.sources.units import spread
 from puzzlebox.errors import DataError
 
 Raw: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
