@@ -40,11 +40,15 @@ def read_delimited(path: Path, content: bytes, request: Request) -> pd.DataFrame
     finished = body.endswith((b"\n", b"\r"))
     header = _cells(body[:_OPENING].decode(errors="ignore"), separator)
     table, uneven = _parse(body if finished else body + b"\n", separator, len(header), first_row=start + 1)
-    if b'"' in body:
+    if b'"' in body and _line_count(body) + (not finished) > len(table) + len(uneven):  # so a cell spans lines
         _refuse_swallowed_rows(table, separator)
     if uneven:
         table = _mend(path, table, uneven, separator, finished, request.ledger)
     return under_header(path, table, request)
+
+
+def _line_count(body: bytes) -> int:
+    return body.count(b"\n") + (body.count(b"\r") - body.count(b"\r\n") if b"\r" in body else 0)
 
 
 def _words(line: str) -> list[str]:
