@@ -1,6 +1,6 @@
 """Names for the kinds of array that pass between packages."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,3 +11,4 @@ Numbers = NDArray[np.number | np.bool_]
 Flags = NDArray[np.bool_]
 Column = NDArray[Any]  # of any type, with rows first
 Columns = dict[str, Column]
+Tensor: TypeAlias = Any  # for `engine.in_place`: NumPy's array of all items outside it, and JAX's of one within

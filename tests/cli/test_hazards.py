@@ -58,7 +58,7 @@ def test_an_unusable_output_is_refused_before_the_work(command, monkeypatch, cap
 
 @pytest.mark.parametrize("kept", [0, 100])
 def test_a_damaged_checkpoint_is_redone(table, tmp_path, monkeypatch, kept):
-    monkeypatch.setattr(estimation, "_UNITS_PER_PIECE", 2)
+    monkeypatch.setattr(estimation, "_WORK_PER_PIECE", 2 * 2000)
     first = pb.fit("q-learning", table, checkpoint="pieces").parameters
     piece = next((tmp_path / "pieces").glob("*.npz"))
     piece.write_bytes(piece.read_bytes()[:kept])

@@ -113,7 +113,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_a_model_follows_what_it_reads_in_replay_simulation_and_checkpoints(table, change, monkeypatch, tmp_path):
-    monkeypatch.setattr(estimation, "_UNITS_PER_PIECE", 2)
+    monkeypatch.setattr(estimation, "_WORK_PER_PIECE", 2 * 2000)
 
     def results():
         fit = pb.fit(Reader, table, method="mle", intervals=False, checkpoint=tmp_path)

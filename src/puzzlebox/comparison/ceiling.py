@@ -9,7 +9,7 @@ from jax import Array, lax
 from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.comparison.cross_validation import Folds
 from puzzlebox.core.agent import Memory, Row
-from puzzlebox.core.parameter import from_link
+from puzzlebox.core.parameter import from_link_with_slope
 from puzzlebox.engine.backend import Tree, compiled
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.units import Units
@@ -101,11 +101,8 @@ class _Trainer:
         ]
 
     def _values(self, linked: Array) -> Array:
-        for index, entry in enumerate(self.space.free):
-            if entry.link != "identity":
-                linked = linked.at[index].set(from_link(linked[index], entry.low, entry.high, jnp))
-        defaults = jnp.array(np.array([entry.value for entry in self.space.entries]))
-        return defaults.at[np.array(self.space.free_positions)].set(linked)
+        values, _ = from_link_with_slope(linked, self.space.ranges[0], self.space.ranges[1], jnp)
+        return jnp.array(self.space.defaults).at[np.array(self.space.free_positions)].set(values)
 
     def _fresh(self, values: Array) -> Memory:
         memory = self.model.running(self.record.layout, values).memory

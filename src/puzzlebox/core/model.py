@@ -199,6 +199,11 @@ def _recorded(situation: Situation, outcome: Outcome, then: Situation, continuin
 def log_softmax(preferences: Array, available: Array) -> Array:
     """Log-probabilities in proportion to `exp(preferences)`, over the options on offer."""
     offered = jnp.where(available, preferences, IMPOSSIBLE)
+    if offered.shape == (2,):  # the same with one exponential
+        gap = offered[1] - offered[0]
+        second = gap > 0
+        behind = jnp.where(second, -gap, gap)
+        return jnp.where(second == jnp.array([False, True]), 0.0, behind) - jnp.log(1 + jnp.exp(behind))
     shifted = offered - jax.lax.stop_gradient(offered.max())
     return shifted - jnp.log(jnp.exp(shifted).sum())
 

@@ -74,13 +74,21 @@ class Parameter:
         )
 
 
-def from_link(linked: Any, low: float, high: float, xp: Any = np) -> Any:
-    """From the link scale to own units, with NumPy or with `jax.numpy`."""
-    if isfinite(low) and isfinite(high):
-        return low + (high - low) * xp.exp(-xp.logaddexp(0.0, -linked))
-    if isfinite(low):
-        return low + xp.exp(linked)
-    return high - xp.exp(-linked) if isfinite(high) else linked
+def from_link(linked: Any, low: float, high: float) -> Any:
+    """From the link scale to own units."""
+    return from_link_with_slope(linked, low, high)[0][()]
+
+
+def from_link_with_slope(linked: Any, low: Any, high: Any, xp: Any = np) -> tuple[Any, Any]:
+    """And the derivative. The ranges may be arrays, and `xp` may be `jax.numpy`."""
+    below, above = xp.isfinite(low), xp.isfinite(high)
+    low, high, sign = xp.where(below, low, 0.0), xp.where(above, high, 0.0), xp.where(above, -1.0, 1.0 * below)
+    with np.errstate(all="ignore"):
+        distance = xp.exp(sign * linked)  # from a single bound; between two, the odds of the lower
+        share = 1 / (1 + distance)
+        between, beyond = low + (high - low) * share, low + high + sign * distance
+        slope = xp.where(below & above, (high - low) * share / (1 + 1 / distance), distance)
+    return xp.where(below & above, between, xp.where(below | above, beyond, linked)), slope
 
 
 def to_link(value: Any, low: float, high: float) -> Any:

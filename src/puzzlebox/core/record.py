@@ -38,6 +38,11 @@ class Record:
         """How many scored choices or departures precede each row, and then their total."""
         return np.concatenate([[0], np.cumsum(self.outcome >= 0)])
 
+    @property
+    def idle_rows(self) -> Integers:
+        """The rows that leave a memory as it was and add nothing to the likelihood, as misses do."""
+        return np.flatnonzero(~(self.columns.get("teaches", np.True_) | self.columns.get("scored", np.True_)))
+
 
 def spelling_of(name: str, table: pd.DataFrame, options: tuple[str, ...]) -> list[str]:
     """The table's columns behind one of a model's: itself, `<name>_<option>`, or `<name>_1`, `<name>_2` and so on."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from puzzlebox.arrays import Floats
 from puzzlebox.core.agent import Agent
 from puzzlebox.core.layout import Layout
-from puzzlebox.core.parameter import from_link, link_name, to_link
+from puzzlebox.core.parameter import from_link, from_link_with_slope, link_name, to_link
 from puzzlebox.core.rewards import Rewards
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
@@ -72,7 +72,7 @@ class Space:
             entries += [replace(entry, name=each) for each in names]
         return cls(tuple(entries))
 
-    @property
+    @cached_property
     def free(self) -> list[Entry]:
         """The entries to be estimated."""
         return [entry for entry in self.entries if entry.free]
@@ -87,10 +87,15 @@ class Space:
         """The values of the fixed entries that matter in this experiment."""
         return {entry.name: entry.value for entry in self.entries if entry.applies and not entry.free}
 
-    @property
+    @cached_property
     def free_positions(self) -> tuple[int, ...]:
         """Where the free entries stand among all."""
         return tuple(position for position, entry in enumerate(self.entries) if entry.free)
+
+    @cached_property
+    def defaults(self) -> Floats:
+        """The fixed or typical value of every entry."""
+        return np.array([entry.value for entry in self.entries], float)
 
     @cached_property
     def probes(self) -> Floats:
@@ -141,13 +146,13 @@ class Space:
     def complete(self, free_values: Floats) -> Floats:
         """Values for all entries, from those of the free ones."""
         values = np.empty((*free_values.shape[:-1], len(self.entries)))
-        values[...] = [entry.value for entry in self.entries]
-        values[..., list(self.free_positions)] = free_values
+        values[...] = self.defaults
+        values[..., self.free_positions] = free_values
         return values
 
     def assign(self, given: Mapping[str, ArrayLike], count: int) -> Floats:
         """Values for all entries in `count` rows: one number or `count` for each name given, and else the default."""
-        values = np.tile([entry.value for entry in self.entries], (count, 1))
+        values = np.tile(self.defaults, (count, 1))
         for name, value in given.items():
             for position in self.positions(name):
                 numbers = _checked(self.entries[position], value)
@@ -158,8 +163,16 @@ class Space:
 
     def from_link(self, linked: Floats) -> Floats:
         """The free values from the link scale."""
-        columns = [from_link(linked[..., index], e.low, e.high) for index, e in enumerate(self.free)]
-        return np.stack(columns, axis=-1) if columns else linked
+        return self.from_link_with_slopes(linked)[0]
+
+    def from_link_with_slopes(self, linked: Floats) -> tuple[Floats, Floats]:
+        """And their derivatives on that scale."""
+        return from_link_with_slope(linked, *self.ranges)
+
+    @cached_property
+    def ranges(self) -> Floats:
+        """The low bounds of the free entries, and the high ones."""
+        return np.array([[entry.low, entry.high] for entry in self.free], float).reshape(-1, 2).T
 
     def to_link(self, values: Floats) -> Floats:
         """The free values on the link scale."""

@@ -81,9 +81,11 @@ def path() -> Path:
             "This process was forked from one that had already run a model, and JAX would hang in it. Use "
             'multiprocessing.get_context("spawn").Pool(), or no pool at all: puzzlebox uses every core by itself.'
         )
-    with _setting_up:
-        _first_process[:] = [os.getpid()]
-        return _chosen()
+    if not _first_process:
+        with _setting_up:
+            _chosen()
+            _first_process[:] = [os.getpid()]
+    return _chosen()
 
 
 def engine_name() -> str:

@@ -2,6 +2,7 @@
 
 The unit of work is a span: consecutive rows, replayed from a fresh memory with parameters of their own. Spans of
 similar length share a batch of lanes, and the loop runs only as far as the longest, so no shape depends on the data.
+Small steps run as native code. The loops here serve large ones, and the plain path.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from puzzlebox.arrays import Floats, Integers
 from puzzlebox.core.agent import IMPROPER, Row, improper
 from puzzlebox.core.record import Record
-from puzzlebox.engine.backend import compiled, in_lanes, kept, lane_count
+from puzzlebox.engine.backend import compiled, engine_name, in_lanes, kept, lane_count
 from puzzlebox.engine.batches import columns_of, into_batches, record_steps, row_at
 from puzzlebox.engine.program import Leaves, Program, Steps
 from puzzlebox.engine.tracing import names_of
@@ -44,7 +45,7 @@ def _span_total(steps: Steps, values: Array, start: Array, length: Array, column
     return lax.fori_loop(0, end, body, (steps.start(values), jnp.zeros(())))[1]
 
 
-def batch_totals(
+def _batch_totals(
     steps: Steps, free: tuple[int, ...], tape: int = 0
 ) -> Callable[[Array, Array, Array, Array, OnDevice], Array]:
     """A JAX function `(values, starts, lengths, count, columns)` for the first `count` of some batches of spans.
@@ -83,19 +84,42 @@ def batch_totals(
 
 @kept
 def _compiled_totals(steps: Steps, free: tuple[int, ...], tape: int) -> Callable[..., Array]:
-    return compiled(batch_totals(steps, free, tape), (name := names_of(*steps)) and ("totals", name, free, tape))
+    return compiled(_batch_totals(steps, free, tape), (name := names_of(*steps)) and ("totals", name, free, tape))
 
 
-def tape_for(free: Sequence[int], longest: int) -> int:
-    """The tape that `batch_totals` should use: none for few parameters, and otherwise one of a few lengths."""
+def _tape_for(free: Sequence[int], longest: int) -> int:
+    """The tape that `_batch_totals` should use: none for few parameters, and otherwise one of a few lengths."""
     return 0 if len(free) <= _MOST_FORWARD_PARAMETERS else 1 << max(int(longest) - 1, 15).bit_length()
 
 
 def replay(
-    program: Program, record: Record, values: Floats, starts: Integers, stops: Integers, free: tuple[int, ...] = ()
+    program: Program,
+    record: Record,
+    values: Floats,
+    spans: tuple[Integers, Integers],
+    free: tuple[int, ...] = (),
+    information: bool = False,
 ) -> Floats:
-    """For each span and its row of `values`: the log-likelihood, and then its gradient in the `free` entries."""
-    width, lengths, steps = lane_count(), (stops - starts).astype(np.int32), program.steps
+    """For each span and its row of `values`: the log-likelihood, and then its gradient in the `free` entries.
+
+    If `information` is asked for and comes cheaply, there follows the upper triangle of the sum, over the rows, of the
+    outer product of each row's gradient. It stands in for minus the Hessian, as in the BHHH method.
+    """
+    results = None
+    if engine_name() == "fast":
+        from puzzlebox.engine.native.running import totals
+
+        results = totals(program, record, values, spans, free, information and len(free) <= _MOST_FORWARD_PARAMETERS)
+    results = _totals(program.steps, record, values, *spans, free) if results is None else results
+    if (results[:, 0] == IMPROPER).any():
+        raise improper(program.model.name)
+    return results
+
+
+def _totals(
+    steps: Steps, record: Record, values: Floats, starts: Integers, stops: Integers, free: tuple[int, ...]
+) -> Floats:
+    width, lengths = lane_count(), (stops - starts).astype(np.int32)
     order = np.argsort(-lengths, kind="stable")
     longest, columns = lengths[order[::width]], columns_of(record)
     results = np.empty((len(order), 1 + len(free)))
@@ -103,14 +127,12 @@ def replay(
     def run(batches: Integers) -> None:
         spans = order[batches[0] * width : (batches[-1] + 1) * width]
         own = (values[spans], starts[spans].astype(np.int32), lengths[spans])
-        kernel = _compiled_totals(steps, free, tape_for(free, longest[batches[0]]))
+        kernel = _compiled_totals(steps, free, _tape_for(free, longest[batches[0]]))
         totals = kernel(*(into_batches(a, width, _BATCHES_PER_CALL) for a in own), np.int32(len(batches)), columns)
         results[spans] = np.asarray(totals)[: len(batches)].swapaxes(1, 2).reshape(-1, 1 + len(free))[: len(spans)]
 
     if len(order):
         list(across_cores(run, _calls(longest, free)))
-    if (results[:, 0] == IMPROPER).any():
-        raise improper(program.model.name)
     return results
 
 
@@ -120,8 +142,8 @@ def _calls(longest: NDArray[np.int32], free: tuple[int, ...]) -> list[Integers]:
     shares = min(core_count(), 1 + work[-1] // _STEPS_WORTH_A_THREAD)
     shares *= 1 + work[-1] // (shares * _STEPS_PER_CALL)
     call = (work - (longest + 1) / 2) * shares // work[-1]
-    if tape_for(free, 1):
-        call += np.cumsum(np.diff([tape_for(free, length) for length in longest], prepend=0) != 0)
+    if _tape_for(free, 1):
+        call += np.cumsum(np.diff([_tape_for(free, length) for length in longest], prepend=0) != 0)
     groups = np.split(np.arange(len(longest)), np.flatnonzero(np.diff(call)) + 1)
     return [
         group[first : first + _BATCHES_PER_CALL]
@@ -153,10 +175,22 @@ def _recorder(steps: Steps) -> tuple[Callable[..., Leaves], Callable[..., tuple[
 
 def latent_variables(program: Program, record: Record, values: Floats) -> dict[str, Floats]:
     """What the model notes on each row, and the row's `log_likelihood`. `values` has a row for each fresh memory."""
-    begin, advance = _recorder(program.steps)
+    variables = None
+    if engine_name() == "fast":
+        from puzzlebox.engine.native import running
+
+        variables = running.latent_variables(program, record, values)
+    variables = _latent_variables(program.steps, record, values) if variables is None else variables
+    if (variables["log_likelihood"] == IMPROPER).any():
+        raise improper(program.model.name)
+    return variables
+
+
+def _latent_variables(steps: Steps, record: Record, values: Floats) -> dict[str, Floats]:
+    begin, advance = _recorder(steps)
     width, starts, lengths = lane_count(), record.memory_starts[:-1], np.diff(record.memory_starts)
     order, columns = np.argsort(-lengths, kind="stable"), columns_of(record)
-    _, total, noted = program.steps.step.returns
+    _, total, noted = steps.step.returns
     shapes = noted | {"log_likelihood": total}
     variables = {name: np.empty((len(record.outcome), *like.shape)) for name, like in shapes.items()}
 
@@ -172,6 +206,4 @@ def latent_variables(program: Program, record: Record, values: Floats) -> dict[s
                 variables[name][start[lane] + offset + time] = np.asarray(note)[time, ..., lane]
 
     list(across_cores(run, range(0, len(order), width)))
-    if (variables["log_likelihood"] == IMPROPER).any():
-        raise improper(program.model.name)
     return variables

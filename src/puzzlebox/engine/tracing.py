@@ -26,7 +26,8 @@ class Traced:
 
     key: str
     lasting: bool = field(compare=False)  # whether another process would find the same key
-    returns: Tree = field(compare=False, repr=False)  # the shapes of its results
+    takes: Tree = field(compare=False, repr=False)  # the shapes of its arguments
+    returns: Tree = field(compare=False, repr=False)  # and of its results
     program: jax.stages.Traced = field(compare=False, repr=False)
 
     def __call__(self, *arguments: Tree) -> Tree:
@@ -56,9 +57,9 @@ def _trace(function: Callable[..., Tree], shapes: tuple[Tree, ...], afresh: bool
         content = path().fingerprint(program)
     returns = jax.tree.map(lambda result: jax.ShapeDtypeStruct(result.shape, result.dtype), program.out_info)
     if content is None:
-        return Traced(uuid.uuid4().hex, False, returns, program)
+        return Traced(uuid.uuid4().hex, False, shapes, returns, program)
     key = hashlib.sha256(f"{content} {jax.tree.structure((shapes, returns))}".encode()).hexdigest()[:32]
-    return Traced(key, True, returns, program)
+    return Traced(key, True, shapes, returns, program)
 
 
 def names_of(*functions: Traced) -> tuple[str, ...] | None:

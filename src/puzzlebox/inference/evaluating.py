@@ -34,7 +34,7 @@ def log_likelihood(
     """
     likelihood, values, _ = _assigned(model, read(data, **read_options), parameters)
     record, spans = likelihood.record, likelihood.units
-    each = replay_spans(likelihood.program, record, values[spans.owner], spans.starts, spans.stops)[:, 0]
+    each = replay_spans(likelihood.program, record, values[spans.owner], (spans.starts, spans.stops))[:, 0]
     if by == "all":
         return float(each.sum())
     totals = np.add.reduceat(each, Units.of(record, by).first[:-1])

@@ -1,6 +1,6 @@
 """The likelihood of recorded data, as a function of the parameters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -87,19 +87,22 @@ class Likelihood:
         """For each row of free values and its unit: the log-likelihood and, if asked, its gradient after it."""
         return self.at(self.space.complete(values), units, self.space.free_positions if gradient else ())
 
-    def at(self, values: Floats, units: Integers | None = None, free: tuple[int, ...] = ()) -> Floats:
-        """The same, from the values of all entries, fixed ones included."""
-        units = np.arange(len(self.units)) if units is None else units
-        totals = np.zeros((len(units), 1 + len(free)))
-        at_once = max(1, _MOST_SPANS_AT_ONCE // max(1, np.diff(self.units.first).max()))
-        for first in range(0, len(units), at_once):
-            part = slice(first, first + at_once)
-            spans, counts = self.units.spans_of(units[part])
-            rows = (self.units.starts[spans], self.units.stops[spans])
-            each = replay(self.program, self.record, np.repeat(values[part], counts, axis=0), *rows, free)
+    def at(
+        self, values: Floats, units: Integers | None = None, free: tuple[int, ...] = (), information: bool = False
+    ) -> Floats:
+        """The same, from the values of all entries, fixed ones included. See `replay` for the `information`."""
+        units, own = np.arange(len(self.units)) if units is None else units, self.units
+        if own.are_spans:
+            return replay(self.program, self.record, values, (own.starts[units], own.stops[units]), free, information)
+        at_once, pieces = max(1, _MOST_SPANS_AT_ONCE // max(1, np.diff(own.first).max())), []
+        for first in range(0, max(len(units), 1), at_once):
+            spans, counts = own.spans_of(units[first : first + at_once])
+            repeated = np.repeat(values[first : first + at_once], counts, axis=0)
+            each = replay(self.program, self.record, repeated, (own.starts[spans], own.stops[spans]), free, information)
+            pieces.append(np.zeros((len(counts), each.shape[1])))
             if len(spans):
-                totals[part][counts > 0] = np.add.reduceat(each, (np.cumsum(counts) - counts)[counts > 0])
-        return totals
+                pieces[-1][counts > 0] = np.add.reduceat(each, (np.cumsum(counts) - counts)[counts > 0])
+        return np.concatenate(pieces)
 
     def without_influence(self, values: Floats, here: Floats) -> tuple[Floats, Flags]:
         """Which of the units' free values their data say nothing about, and the values with defaults in their place.
@@ -146,7 +149,7 @@ class Likelihood:
     def content(self) -> tuple[object, ...]:
         """All that its values depend on. The model is there as what it computes, so an edit to its code counts."""
         part, keys = self.trimmed(), [each.key for each in self.program.steps]
-        return keys, self.model.smooth, repr(self.space), part.record.columns, part.record.outcome, vars(part.units)
+        return keys, self.model.smooth, repr(self.space), part.record.columns, part.record.outcome, astuple(part.units)
 
     def table(self, values: Floats, unknown: Flags | None = None) -> pd.DataFrame:
         """The record's rows, with the model's latent variables at each unit's complete values.

@@ -1,6 +1,7 @@
 """Which rows share one set of parameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -43,6 +44,11 @@ class Units:
         """From spans in any order, each with the unit that it belongs to."""
         order = np.argsort(owner, kind="stable")
         return cls(starts[order], stops[order], np.searchsorted(owner[order], np.arange(count + 1)))
+
+    @cached_property
+    def are_spans(self) -> bool:
+        """Whether each has exactly one."""
+        return bool((np.diff(self.first) == 1).all())
 
     @property
     def owner(self) -> Integers:

@@ -26,12 +26,13 @@ def file_for(content: object, folder: Path) -> Path:
         else:
             digest.update(repr(part).encode() + b";")
 
-    absorb((_own_source(), content))
+    absorb((own_source(), content))
     return folder / f"{digest.hexdigest()[:32]}.npz"
 
 
 @cache
-def _own_source() -> str:
+def own_source() -> str:
+    """A hash of all our code."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 

@@ -72,6 +72,15 @@ def spread(
     return [results[index] for index in range(len(items))]
 
 
+def remembered(work: Callable[[], Arrays], identify: Callable[[], object]) -> Arrays:
+    """One piece of work that must run here and in its turn, unless a checkpoint has it."""
+    if (folder := (_placement.get() or _Placement()).checkpoint) is None:
+        return work()
+    if (result := read_piece(file := file_for(identify(), folder))) is None:
+        write_piece(file, result := work())
+    return result
+
+
 def _finished(
     client: Client, function: Callable[[Item], Arrays], items: Sequence[Item], waiting: list[int]
 ) -> Iterator[tuple[int, Arrays]]:

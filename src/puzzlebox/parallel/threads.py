@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from puzzlebox.errors import PuzzleboxError
@@ -36,15 +36,30 @@ def across_cores(function: Callable[[Item], Answer], items: Iterable[Item]) -> I
         yield from map(function, items)
         return
     abandoned = threading.Event()
-
-    def work(item: Item) -> Answer:
-        _worker.abandoned = abandoned
-        return function(item)
-
     try:
-        yield from _pool(core_count(), os.getpid()).map(work, items)
+        yield from _pool(core_count(), os.getpid()).map(partial(_in_pool, abandoned, function), items)
     finally:
         abandoned.set()
+
+
+def together(work: Callable[[], None], most_threads: int) -> None:
+    """Run work that shares itself out, here and on other cores. This thread begins at once, and may finish it alone."""
+    if most_threads < 2 or hasattr(_worker, "abandoned") or (cores := core_count()) == 1:
+        return work()
+    abandoned, pool = threading.Event(), _pool(cores, os.getpid())
+    helpers = [pool.submit(_in_pool, abandoned, work) for _ in range(min(most_threads, cores) - 1)]
+    try:
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    finally:
+        abandoned.set()
+
+
+def _in_pool(abandoned: threading.Event, function: Callable[..., Answer], *arguments: object) -> Answer:
+    _worker.abandoned = abandoned
+    return function(*arguments)
 
 
 def stop_if_abandoned() -> None:

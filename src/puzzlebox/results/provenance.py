@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-_PACKAGES = ("puzzlebox", "jax", "numpy", "scipy", "pandas", "blackjax", "arviz-stats")
+_PACKAGES = ("puzzlebox", "jax", "numpy", "scipy", "pandas", "llvmlite", "arviz-stats")
 
 
 def run_record(command: str, data: object, options: Mapping[str, object], details: Mapping[str, object]) -> Json:

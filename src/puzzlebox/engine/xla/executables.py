@@ -1,21 +1,13 @@
-"""Compiled code, kept on disk for later runs. JAX's cache is one setting for the whole process, so we leave it."""
+"""Compile with XLA, or find the code that an earlier run left."""
 
-import hashlib
-import os
 import pickle
-import platform
-import zlib
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 
 import jax
-import jaxlib.version
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
-from platformdirs import user_cache_path
 
-from puzzlebox.data.writing import replacing
+from puzzlebox.engine import stored_code
 from puzzlebox.engine.backend import Tree
 from puzzlebox.engine.xla.client import device
 
@@ -41,32 +33,13 @@ def executable(function: Callable[..., Tree], arguments: Sequence[Tree], name: H
     return code
 
 
-def _file(key: str) -> Path:
-    folder = Path(os.environ.get("PUZZLEBOX_CACHE") or user_cache_path("puzzlebox") / "compiled")
-    return folder / hashlib.sha256((_environment() + key).encode()).hexdigest()
-
-
-@cache
-def _environment() -> str:
-    """What else machine code depends on. Nodes of a cluster may share a cache, and differ in their processors."""
-    try:
-        with Path("/proc/cpuinfo").open() as lines:
-            processor = next((line for line in lines if line.startswith(("flags", "Features"))), "")
-    except OSError:
-        processor = platform.node()
-    source = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))))
-    versions = (jax.__version__, jaxlib.version.__version__, platform.python_version(), os.environ.get("XLA_FLAGS"))
-    return repr((platform.machine(), processor, *versions, source.hexdigest()))
-
-
 def _load(key: str) -> jax.stages.Compiled | None:
-    """None for an entry that is absent or damaged, which is then replaced. zlib holds a checksum."""
     with suppress(Exception):
-        code, arguments, results = pickle.loads(zlib.decompress(_file(key).read_bytes()))
+        code, arguments, results = pickle.loads(stored_code.load(key) or b"")
         return deserialize_and_load(code, arguments, results, backend=device().client, execution_devices=[device()])
     return None
 
 
 def _store(key: str, code: jax.stages.Compiled) -> None:
-    with suppress(Exception), replacing(_file(key), overwrite=True) as temporary:  # the work needs no cache
-        temporary.write_bytes(zlib.compress(pickle.dumps(serialize(code)), 1))
+    with suppress(Exception):  # not all code can be serialised
+        stored_code.store(key, pickle.dumps(serialize(code)))

@@ -70,7 +70,7 @@ class EmpiricalBayes:
     def unit_evidence(self, seed: int) -> tuple[Floats, Floats]:
         """Each unit's log evidence given the group, by importance sampling, and its excess over the Gaussian one."""
         solution, spread = self.solution, self.solution.spreads[:, 0]
-        proposal = Proposal(self.points, np.linalg.cholesky(solution.given_means))
+        proposal = Proposal(self.points, np.linalg.cholesky(solution.given_means), np.arange(len(self.points)))
         points = proposal.draw(np.random.default_rng(seed), _EVIDENCE_DRAWS)
         log_weights = proposal.log_weights(self.posterior, points, solution.means, spread)
         sampled = np.logaddexp.reduce(log_weights, axis=0) - np.log(_EVIDENCE_DRAWS)
@@ -106,7 +106,7 @@ class _SpreadsPosterior:
         spreads = np.exp(log_spreads).reshape(len(self.regressors.spread_scales), -1)
         return GaussianPosterior(self.regressors, self.approximation, spreads)
 
-    def __call__(self, points: Floats, problems: object, gradient: bool) -> Floats:
+    def __call__(self, points: Floats, problems: object, order: int) -> Floats:
         rows = []
         for solution in map(self.given, points):
             prior, slope = _log_prior_of_spreads(solution)

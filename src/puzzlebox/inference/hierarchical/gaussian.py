@@ -1,15 +1,12 @@
 """The group model solved exactly, for likelihoods that are replaced by Gaussian approximations."""
 
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from jax import Array
 
 from puzzlebox.arrays import Floats
 from puzzlebox.inference.hierarchical.population import Regressors
-
-Vectors = TypeVar("Vectors", Floats, Array)
 
 
 class GaussianApproximation(NamedTuple):
@@ -34,9 +31,9 @@ class GaussianApproximation(NamedTuple):
         return self.constant + ((self.linear - times(self.precision, points) / 2) * points).sum(axis=-1)
 
 
-def times(matrices: Floats | Array, vectors: Vectors) -> Vectors:
+def times(matrices: Floats, vectors: Floats) -> Floats:
     """Each matrix times its vector."""
-    return (vectors[..., None, :] * matrices).sum(axis=-1)
+    return np.einsum("...ij,...j->...i", matrices, vectors)
 
 
 class _Subjects(NamedTuple):

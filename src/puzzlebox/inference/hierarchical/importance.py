@@ -1,10 +1,11 @@
 """A unit's evidence given its group, by importance sampling."""
 
+from math import lgamma, log, pi
 from typing import NamedTuple
 
 import numpy as np
 
-from puzzlebox.arrays import Floats
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.inference.hierarchical.gaussian import times
 from puzzlebox.inference.optimize.objective import Posterior
 
@@ -16,11 +17,18 @@ def log_normal(points: Floats, means: Floats, spreads: Floats) -> Floats:
     return (-(((points - means) / spreads) ** 2) / 2 - np.log(spreads * np.sqrt(2 * np.pi))).sum(axis=-1)
 
 
+def log_student(squares: Floats, size: int, freedom: float) -> Floats:
+    """The log density of a standard t in `size` dimensions, at these squared distances from its centre."""
+    constant = lgamma((freedom + size) / 2) - lgamma(freedom / 2) - size / 2 * log(freedom * pi)
+    return constant - (freedom + size) / 2 * np.log1p(squares / freedom)
+
+
 class Proposal(NamedTuple):
     """A Student's t for each unit, whose heavy tails keep the weights bounded."""
 
     centres: Floats  # ... x units x parameters
     roots: Floats  # matrices that turn a standard t into it
+    units: Integers
 
     def draw(self, generator: np.random.Generator, count: int) -> Floats:
         """Draws x ... x units x parameters."""
@@ -30,12 +38,12 @@ class Proposal(NamedTuple):
 
     def log_weights(self, posterior: Posterior, points: Floats, means: Floats, spreads: Floats) -> Floats:
         """Likelihood times a normal prior, over this density. The mean of the weights is the evidence."""
-        from scipy.stats import multivariate_t
-
-        units, size = points.shape[-2:]
+        size = points.shape[-1]
         values = posterior.to_values(np.clip(points, posterior.low, posterior.high)).reshape(-1, size)
-        log_likelihoods = posterior.likelihood(values, np.arange(len(values)) % units).reshape(points.shape[:-1])
-        standard = times(np.linalg.inv(self.roots), points - self.centres).reshape(-1, size)
-        density = multivariate_t(np.zeros(size), df=_FREEDOM).logpdf(standard).reshape(points.shape[:-1])
-        density -= np.linalg.slogdet(self.roots)[1]
-        return np.nan_to_num(log_likelihoods, nan=-np.inf) + log_normal(points, means, spreads) - density
+        units = np.resize(self.units, len(values))
+        log_likelihoods = posterior.likelihood(values, units).reshape(points.shape[:-1])
+        squares = (times(np.linalg.inv(self.roots), points - self.centres) ** 2).sum(axis=-1)
+        density = log_student(squares, size, _FREEDOM) - np.linalg.slogdet(self.roots)[1]
+        return (
+            np.where(log_likelihoods < np.inf, log_likelihoods, -np.inf) + log_normal(points, means, spreads) - density
+        )

@@ -29,7 +29,9 @@ def leave_one_out(likelihood: Likelihood, chains: Chains, seed: int) -> tuple[Fl
         points, means, spreads = (array[first : first + at_once] for array in drawn)
         precision = approximation.precision + np.eye(points.shape[-1]) / spreads[..., None] ** 2
         roots = np.linalg.inv(np.linalg.cholesky(precision)).mT
-        proposal = Proposal(times(roots @ roots.mT, approximation.linear + means / spreads**2), roots)
+        proposal = Proposal(
+            times(roots @ roots.mT, approximation.linear + means / spreads**2), roots, np.arange(points.shape[1])
+        )
         tried = np.concatenate([points[None], proposal.draw(generator, _PROPOSALS)])
         log_weights = proposal.log_weights(posterior, tried, means, spreads)
         evidence.append(np.logaddexp.reduce(log_weights, axis=0) - np.log(len(tried)))

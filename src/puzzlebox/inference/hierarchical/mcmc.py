@@ -1,30 +1,33 @@
 """Run chains over a group model: tune them, then sample until the diagnostics are met or the budget is spent."""
 
 from dataclasses import dataclass
-from math import isfinite
+from functools import partial
 
 import jax
 import numpy as np
 
-from puzzlebox.arrays import Flags, Floats
-from puzzlebox.engine.backend import lane_count
-from puzzlebox.engine.batches import columns_of, into_batches
-from puzzlebox.engine.replay import tape_for
+from puzzlebox.arrays import Floats, Integers
+from puzzlebox.engine.backend import Tree
 from puzzlebox.inference.hierarchical.empirical_bayes import EmpiricalBayes
 from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, times
+from puzzlebox.inference.hierarchical.group_moves import Dice, Group, GroupModel
+from puzzlebox.inference.hierarchical.importance import Proposal
 from puzzlebox.inference.hierarchical.population import Regressors
-from puzzlebox.inference.hierarchical.sampler import SWEEPS_PER_CALL, Blueprint, Group, Plan, Problem, State, sweeper
-from puzzlebox.inference.units import Units
-from puzzlebox.parallel.threads import across_cores
+from puzzlebox.inference.hierarchical.sampler import State, Sweeps, Tuning
+from puzzlebox.parallel.checkpoints import Arrays
+from puzzlebox.parallel.pieces import remembered
+from puzzlebox.parallel.threads import across_cores, core_count
 from puzzlebox.progress import advance
 
 WORST_R_HAT, LEAST_ESS = 1.01, 400
 _WARM_UP = ((25, 0.5), (50, 0.3), (75, 0.2), (50, 0.08))  # sweeps, and how fast step sizes adapt during them
 _FIRST_DRAWS, _THINNED = 400, 1000
 _DRAWN = ("points", "coefficients", "spreads", "deviations")
-_WORK_PER_CALL = 1e8  # rows x parameters squared x sweeps, after which Ctrl-C gets its turn
+_WORK_PER_BLOCK = 3e7  # rows x parameters x chains x sweeps, after which progress is reported and kept
+_WORK_WORTH_A_THREAD = 50_000  # rows x parameters x chains
 _MOST_NUMBERS = 100_000_000  # in all the draws together
-_LEAPFROGS, _MOST_LEAPFROGS = 3, 32
+_LEAPS, _MOST_LEAPS, _GROUP_LEAPS = 3, 16, 4
+_WATCHED, _SLUGGISH = 10, 0.1  # units; effective draws per draw
 
 
 @dataclass(frozen=True)
@@ -58,132 +61,140 @@ def diagnose(draws: Floats) -> tuple[Floats, Floats]:
 
 def sample(start: EmpiricalBayes, chains: int, max_draws: int, seed: int) -> Chains:
     """Draws from the exact posterior. The empirical Bayes fit only says where to begin and how far to step."""
-    runner = _Runner(start, chains, seed)
-    activity = f"Sampling {start.posterior.likelihood.model.name}"
-    for stage, (sweeps, adapting) in enumerate(_WARM_UP):
-        advance(activity, stage, 4 * len(_WARM_UP))
-        runner.problem = runner.problem._replace(adapting=np.float64(adapting))
-        rows = runner.run(sweeps)
+    runner, name = _Runner(start, chains, seed), start.posterior.likelihood.model.name
+    for stage, (sweeps, pace) in enumerate(_WARM_UP):
+        runner.tuning = runner.tuning._replace(pace=pace)
+        rows = runner.run(sweeps, f"Warming up {name}", sum(each for each, _ in _WARM_UP))
         runner.tune(rows, last=stage == len(_WARM_UP) - 1)
-    runner.problem = runner.problem._replace(adapting=np.float64(0))
+    runner.tuning = runner.tuning._replace(pace=0.0)
 
     budget = min(max_draws, max(_FIRST_DRAWS, _MOST_NUMBERS // (chains * start.points.size)))
     draws: dict[str, Floats] = {}
-    have, wanted = 0, min(_FIRST_DRAWS, budget)
+    have, wanted, activity = 0, min(_FIRST_DRAWS, budget), f"Sampling {name}"
+    watched = np.arange(len(start.points))
     while True:
-        advance(activity, len(_WARM_UP) + 3 * len(_WARM_UP) * have // wanted, 4 * len(_WARM_UP))
-        rows = runner.run(wanted - have, _DRAWN)
+        rows = runner.run(wanted - have, activity, wanted - have, _DRAWN)
         draws, have = {n: np.concatenate([draws[n], new], axis=1) if draws else new for n, new in rows.items()}, wanted
-        checked = {name: diagnose(draws[name]) for name in ("points", "coefficients", "spreads")}
-        r_hat, ess = ({name: pair[side] for name, pair in checked.items()} for side in (0, 1))
-        worst_r_hat = max(np.nan_to_num(values, nan=9).max() for values in r_hat.values())
-        least_ess = min(np.nan_to_num(values, nan=1).min() for values in ess.values())
-        shortfall = max((worst_r_hat - 1) / (WORST_R_HAT - 1), LEAST_ESS / least_ess)
+        r_hat, ess = _diagnosed(draws, watched)
+        if len(watched) < len(start.points) and (_shortfall(r_hat, ess) < 1 or have >= budget):
+            r_hat, ess = _diagnosed(draws, watched := np.arange(len(start.points)))
+        shortfall = _shortfall(r_hat, ess)
         if shortfall < 1 or have >= budget:
-            advance(activity, 1, 1)
-            return Chains(draws, r_hat, ess, runner.problem.regressors, runner.problem.approximation)
+            return Chains(draws, r_hat, ess, start.solution.regressors, runner.tuning.approximation)
         wanted = min(budget, int(have * np.clip(1.2 * shortfall, 1.4, 2.5)))
+        activity = f"Sampling {name} on to {wanted:,} draws"
+        worst = np.argsort(ess["points"].min(axis=1))
+        runner.let_jump(watched[worst[ess["points"].min(axis=1)[worst] < _SLUGGISH * chains * have]], draws["points"])
+        watched = watched[np.union1d(worst[:_WATCHED], np.argsort(-r_hat["points"].max(axis=1))[:_WATCHED])]
+
+
+def _diagnosed(draws: dict[str, Floats], units: Integers) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """Of the group and some units. To check all costs as much as hundreds of sweeps, so the worst go first."""
+    parts = {"points": draws["points"][:, :, units], "coefficients": draws["coefficients"], "spreads": draws["spreads"]}
+    r_hat, ess = zip(*map(diagnose, parts.values()), strict=True)
+    return dict(zip(parts, r_hat, strict=True)), dict(zip(parts, ess, strict=True))
+
+
+def _shortfall(r_hat: dict[str, Floats], ess: dict[str, Floats]) -> float:
+    """About how many times as many draws it takes to meet the demands."""
+    worst_r_hat = max(np.nan_to_num(values, nan=9).max() for values in r_hat.values())
+    least_ess = min(np.nan_to_num(values, nan=1).min() for values in ess.values())
+    return float(max((worst_r_hat - 1) / (WORST_R_HAT - 1), LEAST_ESS / least_ess))
 
 
 class _Runner:
     def __init__(self, start: EmpiricalBayes, chains: int, seed: int) -> None:
-        posterior, solution, self.generator = start.posterior, start.solution, np.random.default_rng(seed)
-        likelihood, entries, regressors = posterior.likelihood, posterior.entries, start.solution.regressors
-        self.units, self.smooth, free = likelihood.units, likelihood.model.smooth, likelihood.space.free_positions
+        solution, likelihood = start.solution, start.posterior.likelihood
+        self.posterior, self.model, self.seed = start.posterior, GroupModel(solution.regressors), seed
+        self.work = max(1, likelihood.units.lengths.sum()) * len(likelihood.space.free) * chains
+        self.blocks, self.done = 0, dict[str, int]()
+        generator = np.random.default_rng(seed)
+        self.state: State = _joined([self._scattered(start, generator) for _ in range(chains)])
         left_to_prior = (np.einsum("uii->ui", solution.given_means) / solution.spreads[:, 0] ** 2).mean(axis=0)
-        self.blueprint = Blueprint(
-            likelihood.program.steps,
-            self.smooth,
-            free,
-            tuple((isfinite(entry.low), isfinite(entry.high)) for entry in entries),
-            tape_for(free, (self.units.stops - self.units.starts).max()) if self.smooth else 0,
-            len(solution.deviations),
-            bool(left_to_prior.max() > 0.3 or regressors.varying.size),
-        )
-        self.states = [self._scattered(start) for _ in range(chains)]
-        everyone = np.ones(len(self.units), bool)
-        self.problem = Problem(
-            regressors,
-            start.approximation,
-            self._plans(everyone, ~everyone, _LEAPFROGS),
-            columns_of(likelihood.record),
-            np.array([entry.value for entry in likelihood.space.entries]),
-            np.array([e.low if isfinite(e.low) else e.high if isfinite(e.high) else 0.0 for e in entries]),
-            np.array([e.high - e.low if isfinite(e.high - e.low) else 1.0 for e in entries]),
-            posterior.unit,
-            np.full(sum(leaf.size for leaf in self.states[0].group), 4.0 * len(self.units)),
-            np.float64(0),
-        )
+        group_leaps = _GROUP_LEAPS * int(left_to_prior.max() > 0.3 or self.model.nested)
+        nobody = Proposal(start.points[:0], solution.given_means[:0], np.arange(0))
+        mass = np.full(self.state.group.flat.shape[1], 4.0 * len(start.points))
+        self.tuning = Tuning(start.approximation, np.full(len(start.points), _LEAPS), nobody, group_leaps, mass, 0.0)
 
-    def _scattered(self, start: EmpiricalBayes) -> State:
+    def _scattered(self, start: EmpiricalBayes, generator: np.random.Generator) -> State:
         """A start that is more spread out than the posterior, so that chains which agree have something to show."""
-        solution, normal = start.solution, self.generator.normal
+        solution, normal = start.solution, generator.normal
         points = start.points + 1.5 * times(np.linalg.cholesky(solution.given_means), normal(size=start.points.shape))
         log_spreads = np.log(solution.spreads) + 0.3 * normal(size=solution.spreads.shape)
-        group = Group(solution.draw_coefficients(self.generator, 1)[0], log_spreads, solution.deviations)
-        log_likelihoods = np.zeros((len(points), 1 + points.shape[1]))
-        return State(points, log_likelihoods, group, np.full(len(points), -0.7), np.float64(-1.0))
+        group = Group(solution.draw_coefficients(generator, 1), log_spreads[None], solution.deviations[None])
+        return State(points[None], group, np.full((1, len(points)), -0.7), np.array([-1.0]))
 
-    def _plans(self, everyone: Flags, hardest: Flags, leapfrogs: int) -> Plan:
-        plans = (_plan(self.units, everyone, _LEAPFROGS), _plan(self.units, hardest, leapfrogs))
-        return jax.tree.map(lambda *parts: np.stack(parts), *plans)
+    def run(self, sweeps: int, activity: str, total: int, names: tuple[str, ...] = ()) -> dict[str, Floats]:
+        """More sweeps of every chain, as chains x sweeps x ... They count towards an activity's total."""
+        names = names or ("points", "gradients", *["group_gradient"] * bool(self.tuning.group_leaps))
+        each, pieces = int(np.clip(_WORK_PER_BLOCK // self.work, 5, 200)), []
+        for count in np.diff([*range(0, sweeps, each), sweeps]).tolist():
+            advance(activity, self.done.setdefault(activity, 0), total)
+            self.blocks += 1
+            arrays = remembered(partial(self._block, count, names), partial(self._identity, count, names))
+            self.state = jax.tree.unflatten(jax.tree.structure(self.state), arrays[len(names) :])
+            pieces.append(arrays[: len(names)])
+            self.done[activity] += count
+        advance(activity, self.done[activity], total)
+        return {name: np.concatenate(parts, axis=1) for name, *parts in zip(names, *pieces, strict=True)}
 
-    def run(self, sweeps: int, names: tuple[str, ...] = ()) -> dict[str, Floats]:
-        """More sweeps of every chain, as chains x sweeps x ..."""
-        work = self.units.lengths.sum() * len(self.blueprint.free) ** 2
-        each = int(np.clip(_WORK_PER_CALL // work, 1, SWEEPS_PER_CALL))
-        advance_chain, calls = sweeper(self.blueprint), range(0, sweeps, each)
-        seeds = self.generator.integers(1 << 32, size=(len(self.states), len(calls), 2), dtype=np.uint32)
+    def _identity(self, *block: object) -> object:
+        likelihood = self.posterior.likelihood.content()
+        return block, self.seed, self.blocks, self.state, self.tuning, self.model.regressors, likelihood
 
-        def run_chain(chain: int) -> dict[str, Floats]:
-            pieces = []
-            for done, seed in zip(calls, seeds[chain], strict=True):
-                count = min(each, sweeps - done)
-                state, rows = advance_chain(self.problem, self.states[chain], seed, np.int64(count))
-                self.states[chain] = jax.tree.map(np.asarray, state)
-                pieces.append({name: np.asarray(rows[name])[:count] for name in names or rows})
-            return jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
+    def _block(self, count: int, names: tuple[str, ...]) -> Arrays:
+        def run(chains: Integers) -> list[Floats]:
+            own = jax.tree.map(lambda array: array[chains], self.state)
+            dice = Dice([(self.seed, self.blocks, chain) for chain in chains])
+            sweeps = Sweeps(self.posterior, self.model, self.tuning, own, dice)
+            draws = [sweeps.sweep() for _ in range(count)]
+            return [
+                *(np.stack([draw[name] for draw in draws], axis=1) for name in names),
+                *jax.tree.leaves(sweeps.state),
+            ]
 
-        return jax.tree.map(lambda *parts: np.stack(parts), *across_cores(run_chain, range(len(self.states))))
+        # Each core takes whole chains if they divide evenly. Otherwise the cores share each replay.
+        chains, cores = np.arange(len(self.state.points)), core_count()
+        apart = len(chains) % cores == 0 and self.work > cores * _WORK_WORTH_A_THREAD
+        return tuple(_joined(list(across_cores(run, np.split(chains, cores if apart else 1)))))
+
+    def let_jump(self, slowest: Integers, points: Floats) -> None:
+        """Add units to those that try jumps, up to a few in a hundred, within a wide t around these draws."""
+        room = 2 + points.shape[2] // 40
+        units = np.array([*dict.fromkeys([*slowest, *self.tuning.jumps.units])][:room], np.int64)
+        pooled = points[:, :, units].reshape(points.shape[0] * points.shape[1], len(units), points.shape[3])
+        apart = pooled - pooled.mean(axis=0)
+        covariance = np.einsum("dui,duj->uij", apart, apart) / len(apart) + 1e-9 * np.eye(points.shape[3])
+        self.tuning = self.tuning._replace(
+            jumps=Proposal(pooled.mean(axis=0), 1.2 * np.linalg.cholesky(covariance), units)
+        )
 
     def tune(self, rows: dict[str, Floats], last: bool) -> None:
-        """Learn from a stage of warm-up: better approximations and masses, or at last which units are hardest."""
-        log_steps = np.mean([state.log_steps for state in self.states], axis=0)
-        self.states = [state._replace(log_steps=log_steps) for state in self.states]
-        pooled = {name: draws.reshape(-1, *draws.shape[2:]) for name, draws in rows.items() if draws.size}
+        """Learn from a stage of warm-up: better approximations and masses, or at last how far each unit must leap."""
+        log_steps = self.state.log_steps.mean(axis=0)
+        self.state = self.state._replace(log_steps=np.broadcast_to(log_steps, self.state.log_steps.shape))
+        pooled = {name: draws.reshape(-1, *draws.shape[2:]) for name, draws in rows.items()}
         points = pooled["points"] - pooled["points"].mean(axis=0)
         if last:
-            hardest, leapfrogs = self._hardest(rows["points"], log_steps)
-            self.problem = self.problem._replace(plans=self._plans(np.ones_like(hardest), hardest, leapfrogs))
+            moved = (np.diff(rows["points"], axis=1) ** 2).mean(axis=(0, 1))
+            mobility = (moved / (points.var(axis=0) + 1e-300)).min(axis=1)
+            leaps = np.ceil(_LEAPS * np.sqrt(1.5 / (mobility + 1e-9)))
+            self.tuning = self.tuning._replace(leaps=np.clip(leaps, _LEAPS, _MOST_LEAPS).astype(int))
+            self.let_jump(np.argsort(mobility)[: (mobility < 3 * _SLUGGISH).sum()], rows["points"])
             return
         if "group_gradient" in pooled:  # the variance of a gradient is the mean curvature
-            self.problem = self.problem._replace(group_mass=pooled["group_gradient"].var(axis=0) + 0.1)
-        if self.smooth:  # the best straight line through the gradients that each unit has met
+            self.tuning = self.tuning._replace(group_mass=pooled["group_gradient"].var(axis=0) + 0.1)
+        if (
+            self.posterior.likelihood.model.smooth
+        ):  # the best straight line through the gradients that each unit has met
             scatter = np.einsum("dui,duj->uij", points, points) + 1e-9 * np.eye(points.shape[2])
             hessian = -np.linalg.solve(scatter, np.einsum("dui,duj->uij", points, pooled["gradients"]))
             centres, gradients = pooled["points"].mean(axis=0), pooled["gradients"].mean(axis=0)
             approximation = GaussianApproximation.touching(
-                centres, 0 * log_steps, gradients, (hessian + hessian.swapaxes(1, 2)) / 2
+                centres, 0 * log_steps, gradients, (hessian + hessian.mT) / 2
             )
-            self.problem = self.problem._replace(approximation=approximation)
-
-    def _hardest(self, points: Floats, log_steps: Floats) -> tuple[Flags, int]:
-        """The units that moved least for their spread, as many as make one batch or a tenth of the work."""
-        mobility = ((np.diff(points, axis=1) ** 2).mean(axis=(0, 1)) / (points.var(axis=(0, 1)) + 1e-300)).min(axis=1)
-        order, spans = np.argsort(mobility), np.diff(self.units.first)
-        room = lane_count() * -(-spans.sum() // (10 * lane_count()))
-        hardest = np.zeros(len(order), bool)
-        if mobility.min() < 0.6:
-            hardest[order[: max(1, np.searchsorted(np.cumsum(spans[order]), room, side="right"))]] = True
-        return hardest, int(np.clip(3 / np.exp(log_steps.min()), 2 * _LEAPFROGS, _MOST_LEAPFROGS))
+            self.tuning = self.tuning._replace(approximation=approximation)
 
 
-def _plan(units: Units, moves: Flags, leapfrogs: int) -> Plan:
-    width, lengths = lane_count(), units.stops - units.starts
-    spans = np.flatnonzero(moves[units.owner])
-    spans, room = spans[np.argsort(-lengths[spans], kind="stable")], -(-len(lengths) // width)
-    batched = (
-        into_batches(array[spans].astype(np.int32), width, room) for array in (units.owner, units.starts, lengths)
-    )
-    owner, starts, batched_lengths = batched
-    return Plan(moves, owner, starts, batched_lengths, np.int32(-(-len(spans) // width)), np.int32(leapfrogs))
+def _joined(chains: list[Tree]) -> Tree:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *chains)

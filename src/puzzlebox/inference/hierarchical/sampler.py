@@ -1,296 +1,177 @@
-"""One Markov chain over a group model, as compiled code. Every move is exact; approximations only guide them.
+"""Markov chains over a group model. Every move is exact; approximations only guide them.
 
-A sweep has three moves:
+A sweep has up to three moves:
 
-1. Each unit takes a Hamiltonian step of its own, with its own step size and its own test of acceptance, since units
-   are independent given the group. The hardest units then take a longer one.
+1. Each unit takes a Hamiltonian step of its own, with its own step size, length and test of acceptance, since units
+   are independent given the group. The few that still move slowly, as between two modes, first try a jump.
 2. The group is drawn given the units.
 3. Where the data say little about single units, those two would hold each other in place. So the group takes a
    Hamiltonian step too, and carries the units along as their Gaussian approximations predict.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-from blackjax.mcmc import hmc
-from jax import Array, lax
+import numpy as np
 
-from puzzlebox.arrays import Floats
-from puzzlebox.core.parameter import from_link
-from puzzlebox.engine.backend import compiled, kept
-from puzzlebox.engine.batches import record_steps
-from puzzlebox.engine.program import Steps
-from puzzlebox.engine.replay import batch_totals
-from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, times
-from puzzlebox.inference.hierarchical.population import Regressors
+from puzzlebox.arrays import Floats, Integers
+from puzzlebox.engine.in_place import updater
+from puzzlebox.inference.hierarchical import unit_moves
+from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation
+from puzzlebox.inference.hierarchical.group_moves import Dice, Group, GroupModel
+from puzzlebox.inference.hierarchical.importance import Proposal
+from puzzlebox.inference.hierarchical.unit_moves import Carried, Chances, Place, Probe, Setting, Trajectory
+from puzzlebox.inference.optimize.objective import Posterior
 
-SWEEPS_PER_CALL = 100
-_WANTED_ACCEPTANCE = 0.8
-
-Tensor: TypeAlias = Any  # NumPy's array between calls, and JAX's within compiled code
-
-
-class Blueprint(NamedTuple):
-    """What the compiled code depends on, beside the shapes of its arguments."""
-
-    steps: Steps
-    smooth: bool
-    free: tuple[int, ...]
-    bounded: tuple[tuple[bool, bool], ...]  # for each free entry: below, above
-    tape: int
-    subjects: int
-    carries_units: bool  # whether to make the third move
-
-
-class Plan(NamedTuple):
-    """Which units move, and their spans as batches x lanes."""
-
-    moves: Tensor
-    owner: Tensor
-    starts: Tensor
-    lengths: Tensor
-    batches: Tensor
-    leapfrogs: Tensor
-
-
-class Problem(NamedTuple):
-    """Everything that stays the same during a call."""
-
-    regressors: Regressors
-    approximation: GaussianApproximation
-    plans: Plan  # stacked: all units, then the hardest
-    columns: dict[str, Array]
-    fixed: Tensor  # a value for every entry
-    origin: Tensor  # own units = origin + extent * the standard link's inverse of (unit * point)
-    extent: Tensor
-    unit: Tensor
-    group_mass: Tensor  # the diagonal, for the third move
-    adapting: Tensor  # how fast step sizes adapt; 0 after warm-up
-
-
-class Group(NamedTuple):
-    """The group's part of the state."""
-
-    coefficients: Tensor  # parameters x terms
-    log_spreads: Tensor  # parameters x (the units', then the subjects' own)
-    deviations: Tensor  # subjects x parameters x varying terms, as standard normals
+_JUMPS = 63
 
 
 class State(NamedTuple):
-    """A chain between sweeps."""
+    """Chains between sweeps, which are the first axis of every array."""
 
-    points: Tensor  # units x parameters
-    log_likelihoods: Tensor  # each unit's log-likelihood, followed by its gradient
+    points: Floats  # units x parameters
     group: Group
-    log_steps: Tensor  # for each unit
-    log_group_step: Tensor
+    log_steps: Floats  # for each unit
+    log_group_step: Floats
 
 
-def unit_means(regressors: Regressors, group: Group) -> Array:
-    """Each unit's expected point."""
-    own = (jnp.exp(group.log_spreads[:, 1:]) * group.deviations)[regressors.subject]
-    return (regressors.predictors * group.coefficients).sum(axis=2) + (regressors.varying * own).sum(axis=2)
+class Tuning(NamedTuple):
+    """What warm-up learns, for all chains."""
+
+    approximation: GaussianApproximation
+    leaps: Integers  # for each unit
+    jumps: Proposal  # for the units that try them
+    group_leaps: int  # 0 leaves out the third move
+    group_mass: Floats  # the diagonal, for that
+    pace: float  # at which step sizes adapt; 0 after warm-up
 
 
-def _log_likelihoods(blueprint: Blueprint, problem: Problem, plan: Plan, points: Array) -> Array:
-    def own_units(points: Array) -> Array:
-        ranges = [
-            (0.0 if low else -jnp.inf, (1.0 if low else 0.0) if high else jnp.inf) for low, high in blueprint.bounded
-        ]
-        linked = jnp.clip(
-            points * problem.unit, -1e300, jnp.array([300.0 if low else 1e300 for low, _ in blueprint.bounded])
+class Sweeps:
+    """Some chains that advance together. Its arrays have an item for each unit of each chain."""
+
+    def __init__(self, posterior: Posterior, model: GroupModel, tuning: Tuning, state: State, dice: Dice) -> None:
+        self.posterior, self.model, self.tuning, self.dice = posterior, model, tuning, dice
+        self.group, self.log_group_step, self.shape = state.group, state.log_group_step, state.points.shape
+        (chains, units, size), self.smooth = self.shape, posterior.likelihood.model.smooth
+        self.items = np.arange(chains * units)
+
+        def blank(*shape: int) -> Floats:
+            return np.zeros((chains * units, *shape))
+
+        ranges = [*posterior.likelihood.space.ranges, posterior.unit]
+        linear, precision = (np.concatenate([part] * chains) for part in tuning.approximation[1:])
+        self.setting = setting = Setting(linear, precision, blank(size), blank(size), blank(3, size) + ranges)
+        place, probe = (
+            Place(state.points.reshape(-1, size).copy(), blank(), blank(size)),
+            Probe(*np.zeros((3, chains * units, size))),
         )
-        standard = jnp.stack([from_link(linked[:, index], *ends, jnp) for index, ends in enumerate(ranges)], axis=1)
-        return problem.origin + problem.extent * standard
+        self.move = Trajectory(
+            place, state.log_steps.ravel().copy(), blank(), probe, blank(size), blank(size, size), blank()
+        )
+        self.carried = Carried(jax.tree.map(np.copy, place), probe, blank(size), blank(), blank(size), blank(size))
+        self.chances, self.found, self.has_moved = Chances(blank(), blank()), blank(1 + size * self.smooth), blank() > 0
+        self.launch = updater(unit_moves.launch, self.move, (setting, self.chances))
+        self.leap = updater(unit_moves.leap, self.move, (setting, self.chances, self.found, blank() + tuning.pace))
+        if tuning.group_leaps:
+            self.pick_up = updater(unit_moves.pick_up, self.carried, setting)
+            self.carry = updater(unit_moves.carry, self.carried, setting)
+            self.weigh = updater(unit_moves.weigh, self.carried, (setting, self.found, self.has_moved))
+        self._set_group(self.group)
+        self._look_around(self.items)
 
-    free_values, slopes = jax.jvp(own_units, (points,), (jnp.ones_like(points),))
-    values = jnp.tile(problem.fixed, (len(points), 1)).at[:, jnp.array(blueprint.free)].set(free_values)
-    smooth = blueprint.smooth
-    kernel = batch_totals(blueprint.steps, blueprint.free if smooth else (), blueprint.tape)
-    spans = kernel(values[plan.owner].swapaxes(1, 2), plan.starts, plan.lengths, plan.batches, problem.columns)
-    spans = jnp.where(plan.lengths[:, None] > 0, spans, 0.0).swapaxes(1, 2)
-    totals = jnp.zeros((len(points), spans.shape[2])).at[plan.owner].add(spans)
-    # Leapfrog steps keep their volume and reverse under any force, so a likelihood that jumps can borrow a gradient.
-    approximation = problem.approximation
-    gradient = totals[:, 1:] * slopes if smooth else approximation.linear - times(approximation.precision, points)
-    return jnp.column_stack([totals[:, 0], gradient])
+    @property
+    def state(self) -> State:
+        """Where the chains are now."""
+        points, log_steps = self.move.place.point.reshape(self.shape), self.move.log_step.reshape(self.shape[:2])
+        return State(points.copy(), self.group, log_steps.copy(), self.log_group_step)
+
+    def sweep(self) -> dict[str, Floats]:
+        """Make the three moves, and return a draw."""
+        (chains, units, size), place, dice = self.shape, self.move.place, self.dice
+        if len(self.tuning.jumps.centres):
+            self._jump()
+        jitter, threshold = dice.exponential(2, units).swapaxes(0, 1).reshape(2, -1)
+        self.chances.step[:], self.chances.log_uniform[:] = _jittered(self.move.log_step, jitter), -threshold
+        self.move.momentum[:] = dice.normal(units, size).reshape(-1, size)
+        self.move.leaps_left[:] = np.tile(self.tuning.leaps, chains)
+        self._trajectories(self.items)
+
+        points, gradients = place.point.reshape(self.shape).copy(), place.gradient.reshape(self.shape).copy()
+        self._set_group(group := self.model.draw(self.group, points, dice))
+        draw = {"points": points, "gradients": gradients, "spreads": np.exp(group.log_spreads)}
+        draw |= {"coefficients": group.coefficients, "deviations": group.deviations}
+        return draw | {"group_gradient": self._carry_units()} if self.tuning.group_leaps else draw
+
+    def _set_group(self, group: Group) -> None:
+        self.group = group
+        self.setting.mean.reshape(self.shape)[:] = self.model.unit_means(group)
+        self.setting.log_spread.reshape(self.shape)[:] = group.log_spreads[:, None, :, 0]
+
+    def _evaluate(self, items: Integers) -> None:
+        self.found[items] = self.posterior.likelihood(self.move.probe.values[items], items % self.shape[1], self.smooth)
+
+    def _look_around(self, items: Integers) -> None:
+        """Find the likelihood where these stand, by a step of length 0 that is sure to be accepted."""
+        move, log_steps = self.move, self.move.log_step.copy()
+        self.chances.step[:], self.chances.log_uniform[:], move.leaps_left[:] = 0, -np.inf, 1
+        move.place.log_likelihood[items], move.momentum[:] = -1e300, 0
+        self._trajectories(items)
+        move.log_step[:] = log_steps
+
+    def _jump(self) -> None:
+        """Choose among the present point and many proposed ones, by their importance weights."""
+        jumps, generators = self.tuning.jumps, self.dice.generators
+        items = self.items.reshape(self.shape[:2])[:, jumps.units]
+        proposed = np.stack([jumps.draw(generator, _JUMPS) for generator in generators], axis=1)
+        points = np.concatenate([self.move.place.point[items][None], proposed])
+        log_weights = jumps.log_weights(
+            self.posterior, points, self.setting.mean[items], np.exp(self.setting.log_spread[items])
+        )
+        chosen = (log_weights - np.log(self.dice.exponential(1 + _JUMPS, items.shape[1])).swapaxes(0, 1)).argmax(axis=0)
+        self.move.place.point[items] = np.take_along_axis(points, chosen[None, ..., None], axis=0)[0]
+        self._look_around(items[chosen > 0])
+
+    def _trajectories(self, going: Integers) -> None:
+        self.launch(going)
+        while len(going):
+            self._evaluate(going)
+            self.leap(going)
+            going = going[self.move.leaps_left[going] > 0]
+
+    def _weighed(self, has_moved: bool) -> tuple[Floats, Floats]:
+        self.has_moved[:], carried = has_moved, self.carried
+        self.weigh(self.items)
+        pulls = (each.reshape(self.shape) for each in (carried.by_mean, carried.by_log_spread))
+        return self.model.log_density(self.group, carried.log_density.reshape(self.shape[:2]), *pulls)
+
+    def _carry_units(self) -> Floats:
+        """The third move. Returns the gradient with which it began."""
+        for own, copy in zip(self.move.place, self.carried.place, strict=True):
+            copy[:] = own
+        self.pick_up(self.items)
+        before, (log_density, first_gradient), mass = self.group, self._weighed(False), self.tuning.group_mass
+        jitter, threshold = self.dice.exponential(2).T
+        step, momentum = _jittered(self.log_group_step, jitter)[:, None], self.dice.normal(len(mass)) * np.sqrt(mass)
+        energy, position, gradient = (momentum**2 / mass).sum(axis=1) / 2 - log_density, before.flat, first_gradient
+        with np.errstate(all="ignore"):  # a trajectory that diverges is rejected
+            for _ in range(self.tuning.group_leaps):
+                momentum += step / 2 * gradient
+                position = position + step * momentum / mass
+                self._set_group(before.shaped(position))
+                self.carry(self.items)
+                self._evaluate(self.items)
+                log_density, gradient = self._weighed(True)
+                momentum += step / 2 * gradient
+            gain = energy - (momentum**2 / mass).sum(axis=1) / 2 + log_density
+        gain = np.where(np.isfinite(gain), gain, -np.inf)
+        self._set_group(before.shaped(np.where((accepted := -threshold < gain)[:, None], position, before.flat)))
+        moved = np.repeat(accepted, self.shape[1])
+        for own, new in zip(self.move.place, self.carried.place, strict=True):
+            own[moved] = new[moved]
+        self.log_group_step = unit_moves.adapted(self.log_group_step, np.exp(gain.clip(max=0)), self.tuning.pace)
+        return first_gradient
 
 
-def _with_known_gradient(point: Array, log_likelihood: Array) -> Array:
-    """`log_likelihood[..., 0]`, as a function of `point` whose gradient is the rest of `log_likelihood`."""
-    return log_likelihood[..., 0] + (log_likelihood[..., 1:] * (point - lax.stop_gradient(point))).sum(axis=-1)
-
-
-def _roots(problem: Problem, log_spreads: Array) -> Array:
-    """Matrices that turn standard normals into draws from each approximation's posterior, given the group."""
-    precision = problem.approximation.precision + jnp.diag(jnp.exp(-2 * log_spreads[:, 0]))
-    identity = jnp.broadcast_to(jnp.eye(precision.shape[-1]), precision.shape)
-    return lax.linalg.triangular_solve(jnp.linalg.cholesky(precision), identity, lower=True).swapaxes(1, 2)
-
-
-def _jittered(key: Array, log_step: Array) -> Array:
+def _jittered(log_step: Floats, exponential: Floats) -> Floats:
     """A mix of step sizes, so that no corner of a curved posterior is too tight for all of them."""
-    return jnp.exp(log_step - 0.5 * jax.random.exponential(key, log_step.shape))
-
-
-def _move_units(blueprint: Blueprint, problem: Problem, plan: Plan, state: State, key: Array) -> State:
-    means, spreads = unit_means(problem.regressors, state.group), jnp.exp(state.group.log_spreads[:, 0])
-    roots = _roots(problem, state.group.log_spreads)
-
-    @jax.custom_batching.custom_vmap
-    def log_likelihood(point: Array, problem: Problem, plan: Plan) -> Array:
-        return jnp.zeros(1 + len(point))  # only its shape is used: the rule below replays all units at once
-
-    log_likelihood.def_vmap(
-        lambda count, batched, points, problem, plan: (_log_likelihoods(blueprint, problem, plan, points), True)
-    )
-
-    def move(
-        key: Array, start: Array, known: Array, mean: Array, root: Array, step: Array
-    ) -> tuple[Array, Array, Array, hmc.HMCInfo]:
-        def log_prior(point: Array) -> Array:
-            return -(((point - mean) / spreads) ** 2).sum() / 2
-
-        def log_density(shift: Array, known: Array | None = None) -> Array:
-            point = start + times(root, shift)
-            found = log_likelihood(lax.stop_gradient(point), problem, plan) if known is None else known
-            return _with_known_gradient(point, found) + log_prior(point)
-
-        before = hmc.init(jnp.zeros_like(start), lambda shift: log_density(shift, known))
-        after, info = hmc.build_kernel()(key, before, log_density, step, jnp.ones_like(start), plan.leapfrogs)
-        point = start + times(root, after.position)
-        return point, after.logdensity - log_prior(point), times(root, after.logdensity_grad), info
-
-    jitter, keys = jax.random.split(key)
-    steps, keys = _jittered(jitter, state.log_steps), jax.random.split(keys, len(means))
-    points, found, rooted, info = jax.vmap(move)(keys, state.points, state.log_likelihoods, means, roots, steps)
-    # Take the likelihood's gradient out of what BlackJAX has found, to spare a replay at the start of the next move.
-    gradient = times(problem.approximation.precision, rooted) + (rooted + points - means) / spreads**2
-    moved = (plan.moves & info.is_accepted)[:, None]
-    return state._replace(
-        points=jnp.where(moved, points, state.points),
-        log_likelihoods=jnp.where(moved, jnp.column_stack([found, gradient]), state.log_likelihoods),
-        log_steps=jnp.where(plan.moves, _adapted(problem, state.log_steps, info.acceptance_rate), state.log_steps),
-    )
-
-
-def _adapted(problem: Problem, log_step: Array, acceptance: Array) -> Array:
-    return jnp.minimum(log_step + problem.adapting * (jnp.nan_to_num(acceptance) - _WANTED_ACCEPTANCE), 0.0)
-
-
-def _draw_normal(key: Array, precision: Array, linear: Array) -> Array:
-    root = jnp.linalg.cholesky(precision)
-    noise = times(root, jax.random.normal(key, linear.shape))
-    return jax.scipy.linalg.cho_solve((root, True), (linear + noise)[..., None])[..., 0]
-
-
-def _draw_group(blueprint: Blueprint, regressors: Regressors, state: State, key: Array) -> Group:
-    """Coefficients and deviations together, given the spreads, and then the spreads given those."""
-    keys, spreads = jax.random.split(key, 4), jnp.exp(state.group.log_spreads)
-    shared, own, scaled = regressors.predictors, regressors.varying * spreads[:, 1:], state.points / spreads[:, 0] ** 2
-
-    def products(left: Floats | Array, right: Floats | Array) -> Array:
-        return jnp.multiply(left[..., :, None], right[..., None, :]) / spreads[:, :1, None] ** 2
-
-    def by_subject(array: Array) -> Array:
-        return jax.ops.segment_sum(array, regressors.subject, blueprint.subjects, indices_are_sorted=True)
-
-    precision = products(shared, shared).sum(axis=0) + jax.vmap(jnp.diag)(regressors.coefficient_spreads**-2)
-    linear = (shared * scaled[..., None]).sum(axis=0) + regressors.coefficient_means / regressors.coefficient_spreads**2
-    deviations = state.group.deviations
-    if own.shape[2]:
-        own_precision = by_subject(products(own, own)) + jnp.eye(own.shape[2])
-        coupling, own_linear = by_subject(products(own, shared)), by_subject(own * scaled[..., None])
-        response = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(own_precision), True), coupling).swapaxes(2, 3)
-        precision, linear = (
-            precision - (response @ coupling).sum(axis=0),
-            linear - times(response, own_linear).sum(axis=0),
-        )
-    coefficients = _draw_normal(keys[0], precision, linear)
-    if own.shape[2]:
-        deviations = _draw_normal(keys[1], own_precision, own_linear - times(coupling, coefficients))
-
-    residuals = state.points - unit_means(regressors, Group(coefficients, state.group.log_spreads, deviations))
-    squares = jnp.column_stack([(residuals**2).sum(axis=0), ((deviations * spreads[:, 1:]) ** 2).sum(axis=0)])
-    # Propose from the posterior under a prior that is flat in the logarithm, and let the real prior accept.
-    noise = jax.random.normal(keys[2], (len(residuals), *squares.shape)) ** 2
-    counts = jnp.array([len(residuals)] + [blueprint.subjects] * own.shape[2])
-    proposed = jnp.sqrt(squares / (noise * (jnp.arange(len(residuals))[:, None, None] < counts)).sum(axis=0))
-    gain = _log_prior_of_spreads(regressors, jnp.log(proposed)) - _log_prior_of_spreads(regressors, jnp.log(spreads))
-    new = jnp.where(-jax.random.exponential(keys[3], gain.shape) < gain, proposed, spreads)
-    return Group(coefficients, jnp.log(new), deviations * (spreads / new)[:, 1:])
-
-
-def _log_prior_of_spreads(regressors: Regressors, log_spreads: Array) -> Array:
-    return log_spreads - (jnp.exp(log_spreads) / regressors.spread_scales[:, None]) ** 2 / 2
-
-
-def _carry_units(blueprint: Blueprint, problem: Problem, plan: Plan, state: State, key: Array) -> tuple[State, Array]:
-    regressors = problem.regressors
-
-    def expected(group: Group) -> tuple[Array, Floats | Array, Array]:
-        means, roots = unit_means(regressors, group), _roots(problem, group.log_spreads)
-        linear = problem.approximation.linear + means * jnp.exp(-2 * group.log_spreads[:, 0])
-        return means, times(roots, times(roots.swapaxes(1, 2), linear)), roots
-
-    _, centres, roots = expected(state.group)
-    precision = problem.approximation.precision + jnp.diag(jnp.exp(-2 * state.group.log_spreads[:, 0]))
-    standard = times(roots.swapaxes(1, 2), times(precision, state.points - centres))
-
-    def log_density(group: Group, known: Array | None = None) -> Array:
-        means, centres, roots = expected(group)
-        points, log_spread = centres + times(roots, standard), group.log_spreads[:, 0]
-        found = _log_likelihoods(blueprint, problem, plan, lax.stop_gradient(points)) if known is None else known
-        return (
-            _with_known_gradient(points, found).sum()
-            - (((points - means) * jnp.exp(-log_spread)) ** 2 / 2 + log_spread).sum()
-            + jnp.log(jnp.diagonal(roots, axis1=1, axis2=2)).sum()
-            - (((group.coefficients - regressors.coefficient_means) / regressors.coefficient_spreads) ** 2).sum() / 2
-            - (group.deviations**2).sum() / 2
-            + _log_prior_of_spreads(regressors, group.log_spreads).sum()
-        )
-
-    jitter, key = jax.random.split(key)
-    before = hmc.init(state.group, lambda group: log_density(group, state.log_likelihoods))
-    step = _jittered(jitter, state.log_group_step)
-    after, info = hmc.build_kernel()(key, before, log_density, step, 1 / problem.group_mass, plan.leapfrogs)
-    _, centres, roots = expected(after.position)
-    points = jnp.where(info.is_accepted, centres + times(roots, standard), state.points)
-    log_step = _adapted(problem, state.log_group_step, info.acceptance_rate)
-    state = State(points, state.log_likelihoods, after.position, state.log_steps, log_step)
-    return state, jnp.concatenate([leaf.ravel() for leaf in before.logdensity_grad])
-
-
-@kept
-def sweeper(blueprint: Blueprint) -> Callable[..., tuple[State, dict[str, Array]]]:
-    """A compiled function `(problem, state, seed, count)` that makes `count` sweeps and records each."""
-
-    def sweeps(problem: Problem, state: State, seed: Array, count: Array) -> tuple[State, dict[str, Array]]:
-        def plan(index: Array | int) -> Plan:
-            return jax.tree.map(lambda stacked: stacked[index], problem.plans)
-
-        def refreshed(state: State) -> State:
-            return state._replace(log_likelihoods=_log_likelihoods(blueprint, problem, plan(0), state.points))
-
-        def sweep(state: State, time: Array) -> tuple[State, dict[str, Array]]:
-            keys = jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), time), 4)
-            state = lax.cond((time == 0) | blueprint.carries_units, refreshed, lambda state: state, state)
-            state = lax.fori_loop(
-                0,
-                1 + (problem.plans.batches[1] > 0),
-                lambda index, state: _move_units(blueprint, problem, plan(index), state, keys[index]),
-                state,
-            )
-            row = {"points": state.points, "gradients": state.log_likelihoods[:, 1:]}
-            state = state._replace(group=_draw_group(blueprint, problem.regressors, state, keys[2]))
-            row |= {"coefficients": state.group.coefficients, "spreads": jnp.exp(state.group.log_spreads)}
-            row |= {"deviations": state.group.deviations}
-            if blueprint.carries_units:
-                state, row["group_gradient"] = _carry_units(blueprint, problem, plan(0), state, keys[3])
-            return state, row
-
-        return record_steps(sweep, state, count, SWEEPS_PER_CALL)
-
-    return compiled(sweeps)
+    return np.exp(log_step - 0.35 * exponential)

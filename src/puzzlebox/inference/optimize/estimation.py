@@ -16,8 +16,8 @@ from puzzlebox.parallel.checkpoints import Arrays
 from puzzlebox.parallel.pieces import on_cluster, spread
 from puzzlebox.parallel.threads import core_count
 
-_ROWS_PER_PIECE = 1 << 20
-_UNITS_PER_PIECE = 2000
+_WORK_PER_PIECE = 1 << 22  # rows times the square of the number of parameters
+_LEAST_ROWS = 500  # what a unit costs however short it is
 
 
 class Estimates(NamedTuple):
@@ -106,9 +106,11 @@ def _modes(likelihood: Likelihood, with_prior: bool) -> Modes:
 def _piece_by_piece(method: Callable[[Likelihood], Arrays], name: object, likelihood: Likelihood) -> Arrays:
     """Apply a method to a few units at a time, which bounds memory, occupies the cores or a cluster, and can resume."""
     units = likelihood.units
-    load = np.maximum(units.lengths / _ROWS_PER_PIECE, 1 / _UNITS_PER_PIECE).sum()
+    load = (
+        np.maximum(units.lengths, _LEAST_ROWS).sum() * np.clip(len(likelihood.space.free), 2, 8) ** 2 / _WORK_PER_PIECE
+    )
     count, cores = int(np.ceil(load)), core_count()
-    if count >= cores:
+    if load > cores / 16:
         count += -count % cores  # whole pieces keep the cores busier than each piece's replays would
     groups = np.array_split(np.arange(len(units)), min(len(units), count))
     pieces = [likelihood.but(units=units.take(group)) for group in groups]

@@ -4,13 +4,15 @@ from copy import deepcopy
 
 import numpy as np
 
-from puzzlebox.arrays import Floats, Integers
+from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.inference.optimize.ascent import Ascent
 from puzzlebox.inference.optimize.objective import Objective
 from puzzlebox.inference.optimize.optimiser import Optimum
+from puzzlebox.inference.optimize.starts import ROUGH
 
 Z_95 = 1.959963984540054
 _WIDEST_QUADRATIC = 0.4  # in the search's coordinates: about a factor of 1.5 either way
-_MOST_PROFILE_STEPS = 12
+_MOST_PROFILE_STEPS = 14
 
 
 def covariances(hessian: Floats) -> Floats:
@@ -58,7 +60,7 @@ def _profile(
     furthest = np.abs(wall - origin)
     distance, last_inside = np.minimum(distance, furthest), optimum.point[unit]
     inner, outer = np.zeros((2, len(unit))), np.full((2, len(unit)), np.inf)  # each a distance and its root deviance
-    best = deepcopy(optimum)
+    best, doubted = deepcopy(optimum), np.zeros(len(unit), bool)
     going = np.flatnonzero(furthest > 0)
     for _ in range(_MOST_PROFILE_STEPS):
         if not len(going):
@@ -66,7 +68,7 @@ def _profile(
         held = np.arange(last_inside.shape[1]) == entry[going, None]
         at = (origin + direction * distance)[going, None]
         box = (np.where(held, at, objective.low), np.where(held, at, objective.high))
-        found = objective.maximise(last_inside[going], unit[going], 2e-3, box)
+        found = objective.maximise(last_inside[going], unit[going], ROUGH, box, _Settled(top[going] - Z_95**2 / 2))
         for index in np.flatnonzero(found.log_density > top[going] + 1e-3):
             if found.log_density[index] > best.log_density[owner := unit[going[index]]]:
                 best.point[owner], best.log_density[owner] = found.point[index], found.log_density[index]
@@ -75,6 +77,9 @@ def _profile(
         last_inside[going[within]] = found.point[within]
         inner[:, going[within]] = distance[going[within]], root[within]
         outer[:, going[~within]] = distance[going[~within]], root[~within]
+        # A cliff between two points so close is more likely an ascent that lost the ridge. Try again from nearer.
+        cliff = (outer[0] - inner[0] < 0.05 * inner[0]) & (outer[1] - inner[1] > 0.3) & ~doubted
+        outer[:, cliff], doubted = np.inf, doubted | cliff
         gap = outer[0, going] - inner[0, going]
         going = going[(np.abs(root - Z_95) > 0.02) & (inner[0, going] < furthest[going]) & (gap > 1e-3)]
         near, far = inner[:, going], outer[:, going]
@@ -83,3 +88,17 @@ def _profile(
             beyond = near[0] * np.clip(Z_95 / near[1], 1.1, 3.0)
         distance[going] = np.minimum(np.where(np.isfinite(far[0]), between, beyond), furthest[going])
     return np.where(distance >= furthest, wall, origin + direction * distance), best
+
+
+class _Settled:
+    """Judges ascents that only have to show on which side of a threshold they end, and roughly how far from it."""
+
+    def __init__(self, thresholds: Floats) -> None:
+        self.thresholds, self.earlier = thresholds, np.full(len(thresholds), -np.inf)
+
+    def __call__(self, ascents: Ascent, going: Integers, taken: int) -> Flags:
+        reached = ascents.log_density[going]
+        gained, self.earlier[going] = reached - self.earlier[going], reached
+        margin = reached - self.thresholds[going]
+        # To be above it is a proof. To be below it may only be a pause, so that needs much more patience.
+        return (gained > 0) & (gained < np.where(margin > 0, 0.05 * margin, -1e-4 * margin))

@@ -8,6 +8,7 @@ from puzzlebox.arrays import Floats, Integers
 from puzzlebox.core.space import PRIORS, Entry, parse_prior
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.optimiser import (
+    Judge,
     Optimum,
     hessian_at,
     pattern_search,
@@ -32,8 +33,11 @@ class Objective:
         self.one_sided = np.array([_counts_from_low(entry) for entry in self.entries], bool)
         self.origin = np.array([entry.low if _counts_from_low(entry) else entry.value for entry in self.entries])
         self.linear_within = np.array([_linear_stretch(entry) for entry in self.entries])
+        self._other_side = 1.0 - self.one_sided
+        self._scale = self.linear_within / (1 + self._other_side)
         self.limits = np.array([entry.search for entry in self.entries]).reshape(-1, 2).T
         self.low, self.high = self.to_point(self.limits[0]), self.to_point(self.limits[1])
+        self.pairs = np.triu_indices(len(self.entries))
 
     def to_point(self, values: Floats) -> Floats:
         """Coordinates from parameter values."""
@@ -42,23 +46,31 @@ class Objective:
 
     def to_values(self, points: Floats) -> Floats:
         """Parameter values from coordinates, exactly on a bound where the point is."""
-        values = self.origin + self.linear_within * np.where(self.one_sided, np.expm1(points), np.sinh(points))
-        return np.where(points <= self.low, self.limits[0], np.where(points >= self.high, self.limits[1], values))
+        return self._placed(points)[0]
 
-    def slope(self, points: Floats) -> Floats:
-        """The derivative of `to_values`."""
-        return self.linear_within * np.where(self.one_sided, np.exp(points), np.cosh(points))
+    def _placed(self, points: Floats) -> tuple[Floats, Floats]:
+        """The values, and their derivatives in the coordinates."""
+        rising = np.expm1(points)
+        falling = self._other_side * rising / (1 + rising)  # with which the exponential becomes a sinh
+        values = self.origin + self._scale * (rising + falling)
+        np.copyto(values, self.limits[0], where=points <= self.low)
+        np.copyto(values, self.limits[1], where=points >= self.high)
+        return values, self._scale * (rising - falling + (1 + self._other_side))
 
     def log_prior(self, points: Floats, units: Integers) -> Floats:
         """The log prior density, followed by its gradient."""
         return np.zeros((len(points), 1 + points.shape[1]))
 
-    def __call__(self, points: Floats, units: Integers, gradient: bool) -> Floats:
-        result = self.likelihood(self.to_values(points), units, gradient)
-        if gradient:
-            with np.errstate(invalid="ignore"):
-                result[:, 1:] *= self.slope(points)
-        return result + self.log_prior(points, units)[:, : result.shape[1]]
+    def __call__(self, points: Floats, units: Integers, order: int) -> Floats:
+        space, size = self.likelihood.space, points.shape[1]
+        (values, slope), free = self._placed(points), space.free_positions if order else ()
+        result = self.likelihood.at(space.complete(values), units, free, information=order > 1)
+        if order:
+            with np.errstate(invalid="ignore", over="ignore"):
+                result[:, 1 : 1 + size] *= slope
+                if result.shape[1] > 1 + size:
+                    result[:, 1 + size :] *= slope[:, self.pairs[0]] * slope[:, self.pairs[1]]
+        return result
 
     def maximise(
         self,
@@ -66,12 +78,12 @@ class Objective:
         units: Integers,
         tolerance: float,
         box: tuple[Floats, Floats] | None = None,
-        known: Optimum | None = None,
+        judge: Judge | None = None,
     ) -> Optimum:
         """Go uphill from each start, with gradients if the model has useful ones."""
         low, high = box or (self.low, self.high)
         if self.likelihood.model.smooth:
-            return quasi_newton(self, starts, units, low, high, tolerance, known)
+            return quasi_newton(self, starts, units, low, high, tolerance, judge)
         return pattern_search(self, starts, units, low, high, tolerance)
 
     def hessian_at(self, points: Floats, units: Integers) -> Floats:
@@ -116,11 +128,16 @@ class Posterior(Objective):
     def to_point(self, values: Floats) -> Floats:
         return self.likelihood.space.to_link(values) / getattr(self, "unit", 1.0)
 
-    def to_values(self, points: Floats) -> Floats:
-        return self.likelihood.space.from_link(points * self.unit)
+    def _placed(self, points: Floats) -> tuple[Floats, Floats]:
+        values, slopes = self.likelihood.space.from_link_with_slopes(points * self.unit)
+        return values, slopes * self.unit
 
-    def slope(self, points: Floats) -> Floats:
-        return (self.to_values(points + 1e-5) - self.to_values(points - 1e-5)) / 2e-5
+    def __call__(self, points: Floats, units: Integers, order: int) -> Floats:
+        result, size = super().__call__(points, units, order), points.shape[1]
+        result[:, : 1 + size] += self.log_prior(points, units)[:, : result.shape[1]]
+        if result.shape[1] > 1 + size:
+            result[:, 1 + size :] += np.diag((self.unit / self.spread) ** 2)[self.pairs]
+        return result
 
     def hessian_at(self, points: Floats, units: Integers) -> Floats:
         """At a mode, for a normal approximation. At a kink, that is measured across the width of the posterior.

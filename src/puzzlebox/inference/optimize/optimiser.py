@@ -8,17 +8,19 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from puzzlebox.arrays import Floats, Integers
+from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.engine.in_place import updater
+from puzzlebox.inference.optimize.ascent import LEAST_DAMPING, Ascent, Given, advanced
 
-# Points, the problem that each belongs to, and whether a gradient is wanted: the log density, followed by the gradient.
-LogDensity = Callable[[Floats, Integers, bool], Floats]
+# Points, the problem that each belongs to, and an order. For 0 the log density, followed for 1 by its gradient, and for
+# 2, if it has one, by the upper triangle of the information.
+LogDensity = Callable[[Floats, Integers, int], Floats]
+# Given all the ascents, those that are still going and the steps taken so far: which of those to give up.
+Judge = Callable[[Ascent, Integers, int], Flags]
 
-_LEAST_DAMPING = 1e-4
-_LONGEST_STEP = 1.5
-_SAME_OPTIMUM = 0.4
-_MOST_STEPS, _STEPS_TO_JUDGE = 200, 12
+_MOST_STEPS, _STEPS_TO_JUDGE = 200, 3
+_FIRST_DAMPING = 0.1
 
 
 class Optimum(NamedTuple):
@@ -26,7 +28,7 @@ class Optimum(NamedTuple):
 
     point: Floats
     log_density: Floats
-    converged: NDArray[np.bool_]
+    converged: Flags
 
 
 def hessian_at(
@@ -79,100 +81,35 @@ def quasi_newton(
     low: Floats,
     high: Floats,
     tolerance: float,
-    known: Optimum | None = None,
+    judge: Judge | None = None,
 ) -> Optimum:
     """Damped quasi-Newton ascent, until a full Newton step promises less than `tolerance`.
 
-    An ascent that comes close to its problem's `known` optimum, from below, is not followed further. Nor is one that
-    creeps too slowly ever to reach it.
+    Ascents that have a judge are taken to start from afar. Others start near the top, with the Hessian there.
     """
-    low, high = np.broadcast_to(low, starts.shape), np.broadcast_to(high, starts.shape)
-    point = np.clip(starts, low, high)
-    log_density, gradient = _usable(target(point, problems, True))
-    hessian = positive_definite(hessian_at(target, point, problems, high.max(axis=0, initial=-np.inf), gradient))
-    damping = np.full(len(point), _LEAST_DAMPING)
-    converged, going = np.zeros(len(point), bool), np.flatnonzero(np.isfinite(log_density))
-    earlier = log_density.copy()
-    for taken in range(_MOST_STEPS):
-        room = (low[going] - point[going], high[going] - point[going])
-        step, promise, best_promise = _propose(gradient[going], hessian[going], damping[going], *room)
-        # Where the surface has a kink, as a maximum over values gives it, the steps shrink to nothing instead.
-        done = (best_promise < tolerance) | (np.abs(step).max(axis=1) < 1e-10)
-        converged[going[done]] = True
-        if known is not None:
-            close = np.abs(point[going] - known.point[problems[going]]).max(axis=1) < _SAME_OPTIMUM
-            short = known.log_density[problems[going]] - log_density[going]
-            done |= close & (short > 0)
-            if taken and not taken % _STEPS_TO_JUDGE:
-                pace, earlier = (log_density[going] - earlier[going]) / _STEPS_TO_JUDGE, log_density.copy()
-                done |= short > 2 * _MOST_STEPS * pace
-        going, step, promise = going[~done], step[~done], promise[~done]
+    (count, size), order = starts.shape, 2 if judge else 1
+    low, high = (np.array(np.broadcast_to(end, starts.shape), float, order="C") for end in (low, high))
+    point, upper = np.ascontiguousarray(np.clip(starts, low, high)), np.triu_indices(size)
+    found, hessian = target(point, problems, order), np.zeros((count, len(upper[0])))
+    damping = np.full(count, _FIRST_DAMPING)
+    if found.shape[1] == 1 + size:
+        measured = hessian_at(target, point, problems, high.max(axis=0, initial=-np.inf), found[:, 1:])
+        hessian[:], damping[:] = positive_definite(measured)[:, *upper], LEAST_DAMPING
+    lowest, no = np.full(count, -np.inf), np.zeros(count, bool)
+    ascents = Ascent(point, lowest, np.zeros(point.shape), hessian, damping, point.copy(), np.zeros(count), no)
+    given = Given(np.full((count, 1 + size + hessian.shape[1]), np.nan), low, high, np.full(count, tolerance))
+    advance, going = updater(advanced, ascents, given), np.arange(count)
+    for taken in range(1, _MOST_STEPS + 1):
+        given.found[going, : found.shape[1]] = found
+        advance(going)
+        going = going[~ascents.converged[going]]
+        if not taken % _STEPS_TO_JUDGE:
+            going = going[np.isfinite(ascents.tried[going]).all(axis=1)]
+            going = going[~judge(ascents, going, taken)] if judge else going
         if not len(going):
             break
-        tried = np.clip(point[going] + step, low[going], high[going])
-        new_log_density, new_gradient = _usable(target(tried, problems[going], True))
-        gain = new_log_density - log_density[going]
-        telling = gain > -10 * np.abs(promise) - 1  # a plunge says little about the curvature here
-        update = going[telling]
-        hessian[update] = _bfgs(hessian[update], step[telling], gradient[update] - new_gradient[telling])
-        along = np.einsum("ui,uij,uj->u", step, hessian[going], step) / (step**2).sum(axis=1)
-        poor, good = gain < 0.1 * np.abs(promise), gain > 0.6 * np.abs(promise)
-        damping[going] = np.where(poor, 4 * damping[going] + along, np.where(good, 0.1, 0.7) * damping[going])
-        damping[going] = np.clip(damping[going], _LEAST_DAMPING, 1e100)
-        better = going[gain > 0]
-        point[better], log_density[better], gradient[better] = (
-            tried[gain > 0],
-            new_log_density[gain > 0],
-            new_gradient[gain > 0],
-        )
-    return Optimum(point, log_density, converged)
-
-
-def _usable(result: Floats) -> tuple[Floats, Floats]:
-    fine = np.asarray((np.abs(result) < 1e60).all(axis=1))
-    return np.where(fine, result[:, 0], -np.inf), np.where(fine[:, None], result[:, 1:], 0.0)
-
-
-def _propose(
-    gradient: Floats, hessian: Floats, damping: Floats, down: Floats, up: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """A step that stays in the box, the gain that it promises, and the gain that an undamped step would."""
-    identity = np.eye(gradient.shape[1])
-
-    def solve(pinned: NDArray[np.bool_], at: Floats, damping: Floats | float) -> Floats:
-        # The relative part keeps the matrix invertible when its entries differ by many orders of magnitude.
-        damped = hessian * (1 + 1e-10 * identity) + np.multiply.outer(damping, identity)
-        matrix = np.where(pinned[:, :, None], identity, damped)
-        return np.where(pinned, at, np.linalg.solve(matrix, np.where(pinned, at, gradient)[..., None])[..., 0])
-
-    pinned = ((down >= 0) & (gradient <= 0)) | ((up <= 0) & (gradient >= 0))
-    best_promise = (gradient * solve(pinned, 0 * gradient, _LEAST_DAMPING)).sum(axis=1) / 2
-    step = solve(pinned, 0 * gradient, damping)
-    longest = np.abs(step).max(axis=1, keepdims=True)
-    step *= _LONGEST_STEP / np.maximum(longest, _LONGEST_STEP)
-    if (outside := (step < down) | (step > up)).any():
-        # Stop the coordinates that would leave the box at its wall, and solve again for the others.
-        again = solve(pinned | outside, np.clip(step, down, up), damping)
-        step = np.where(outside.any(axis=1, keepdims=True), again, step)
-        step = np.clip(step, np.maximum(down, -_LONGEST_STEP), np.minimum(up, _LONGEST_STEP))
-    promise = (gradient * step).sum(axis=1) - np.einsum("ui,uij,uj->u", step, hessian, step) / 2
-    return step, promise, np.abs(best_promise)
-
-
-def _bfgs(hessian: Floats, step: Floats, change: Floats) -> Floats:
-    """Powell's damped update, which keeps the matrix positive definite."""
-    # Rounding can undo that where one direction is flat and another steep, so each update starts with some to spare.
-    hessian = hessian + (1e-8 + 1e-12 * np.einsum("uii->u", hessian))[:, None, None] * np.eye(step.shape[1])
-    expected = np.einsum("uij,uj->ui", hessian, step)
-    promised, found = (step * expected).sum(axis=1), (step * change).sum(axis=1)
-    trusted = (0.8 * promised / np.maximum(promised - found, np.maximum(0.8 * promised, 1e-300)))[:, None]
-    change = trusted * change + (1 - trusted) * expected
-
-    def outer(vectors: Floats) -> Floats:
-        scale = np.maximum((step * vectors).sum(axis=1), 1e-100)
-        return vectors[:, :, None] * vectors[:, None] / scale[:, None, None]
-
-    return hessian - outer(expected) + outer(change)
+        found = target(ascents.tried.take(going, axis=0), problems[going], order)
+    return Optimum(ascents.point, ascents.log_density, ascents.converged & np.isfinite(ascents.log_density))
 
 
 def pattern_search(

@@ -1,21 +1,43 @@
 """Find each unit's global optimum.
 
 Learning models have several local ones, and flat corners that a local search takes for one. So we screen many cheap
-points and start from the best that lie apart. We also start from all over the ranges and, where the surface may be
-rough, from hops away from the winner. Then we polish.
+points, and start from the best that lie apart and from all over the ranges. Where those ascents end on rival optima,
+we start from many more, and from hops away from the winner for as long as that pays. Then we polish.
 Nothing is random, and a unit's result does not depend on which others are searched with it.
 """
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from puzzlebox.arrays import Floats, Integers
+from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.inference.optimize.ascent import Ascent
 from puzzlebox.inference.optimize.objective import Objective, Posterior
 from puzzlebox.inference.optimize.optimiser import Optimum
 
 ROUGH, FINE = 1e-4, 1e-9  # tolerances, in log-likelihood
+
+_SAME_HEIGHT, _RIVAL_HEIGHT = 0.01, 5.0  # below the best
+_SAME_PLACE = 0.5
+_STEPS_TO_SHOW_PACE, _STEPS_TO_CATCH_UP, _MOST_ROUGH_STEPS = 9, 100, 90
+_MOST_ROUNDS = 3
+
+
+class _Starts(NamedTuple):
+    """Points, and the unit that each is for."""
+
+    points: Floats
+    units: Integers
+
+    @classmethod
+    def among(cls, points: Floats, units: Integers, stop: Integers, first: Integers | int = 0) -> "_Starts":
+        """Each unit's range of some points, which are its own or the same for all."""
+        points = np.broadcast_to(points, (len(units), *points.shape[-2:]))
+        places = np.arange(points.shape[1])[:, None]
+        used = ((first <= places) & (places < stop)).T
+        return cls(points[used], units[np.nonzero(used)[0]])
 
 
 def find_optima(objective: Objective) -> Optimum:
@@ -24,30 +46,63 @@ def find_optima(objective: Objective) -> Optimum:
     if not size:
         nowhere = np.zeros((len(units), 0))
         return Optimum(nowhere, objective(nowhere, units, False)[:, 0], np.ones(len(units), bool))
-    starts, smooth = _number_of_starts(objective), objective.likelihood.model.smooth
+    effort, smooth = _effort(objective), objective.likelihood.model.smooth
+    picked, few, many = (np.ceil(share * effort).astype(int) for share in ((0.75, 0.5, 2) if smooth else (1, 0, 0)))
     count = min(6 << size, 192) * (1 if smooth else 4)
     screened = np.concatenate([_scatter(objective, count), _throughout(objective, count // 2)])
-    picks = _best_apart(objective, np.broadcast_to(screened, (len(units), *screened.shape)), units, starts.max())
-    best = _highest(objective, picks, units, starts)
-
-    def improve(picks: Floats, units: Integers, starts: Integers) -> None:
-        found = _highest(objective, picks, units, starts, best)
-        higher = found.log_density > best.log_density[units]
-        best.point[units[higher]], best.log_density[units[higher]] = found.point[higher], found.log_density[higher]
-
-    if smooth:
-        # A narrow optimum in a far corner looks poor to any screen, and is found only by starting near it. The usual
-        # one is a very slow learner that chooses very sharply.
-        blind = np.concatenate([_slow_and_sharp(objective)[None], _throughout(objective, 2 * starts.max())])
-        improve(np.broadcast_to(blind, (len(units), *blind.shape)), units, 2 * starts - 5)
-    if (rough := units[starts > 3]).size:
-        hops = _best_apart(objective, _hops(objective, best.point[rough]), rough, starts.max() // 2)
-        improve(hops, rough, starts[rough] // 2)
-    return objective.maximise(best.point, units, FINE)
+    # A narrow optimum in a far corner looks poor to any screen, and is found only by starting near it. The usual
+    # one is a very slow learner that chooses very sharply.
+    blind = np.concatenate([_slow_and_sharp(objective)[None], _throughout(objective, 2 * effort.max())])
+    search = _Search(objective)
+    search.ascend(_best_apart(objective, screened, units, picked), _Starts.among(blind, units, few))
+    rough = units[(search.runner_up > search.heights - _RIVAL_HEIGHT) & (smooth | (effort > 3))]
+    further = [_Starts.among(blind, rough, many[rough], few[rough])]
+    for _ in range(_MOST_ROUNDS):
+        if len(rough):
+            before = search.heights[rough]
+            search.ascend(
+                _best_apart(objective, _hops(objective, search.points[rough]), rough, picked[rough]), *further
+            )
+            rough, further = rough[search.heights[rough] > before + _SAME_HEIGHT], []
+    return objective.maximise(search.points, units, FINE)
 
 
-def _number_of_starts(objective: Objective) -> Integers:
-    """More for more parameters, and for short units, whose surfaces are rougher and cheaper. A prior smooths them."""
+class _Search:
+    """Each unit's highest point so far, and the height of the best other optimum that it has met."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.points = objective, np.tile(_scatter(objective, 1), (len(objective.likelihood.units), 1))
+        self.heights, self.runner_up = np.full((2, len(self.points)), -np.inf)
+
+    def ascend(self, *starts: _Starts) -> None:
+        """From all of these at once."""
+        points, self.owners = map(np.concatenate, zip(*starts, strict=True))
+        self.merged, self.earlier = np.zeros(len(points), bool), np.full(len(points), -np.inf)
+        found = self.objective.maximise(points, self.owners, ROUGH, judge=self._hopeless)
+        self._lead(found.point, found.log_density)
+        other = ~self.merged & (found.log_density < self.heights[self.owners] - _SAME_HEIGHT)
+        np.maximum.at(self.runner_up, self.owners[other], found.log_density[other])
+
+    def _lead(self, points: Floats, heights: Floats) -> None:
+        ahead = np.flatnonzero(heights > self.heights[self.owners])
+        ahead = ahead[np.argsort(-heights[ahead], kind="stable")]
+        units, highest = np.unique(self.owners[ahead], return_index=True)
+        self.points[units], self.heights[units] = points[ahead[highest]], heights[ahead[highest]]
+
+    def _hopeless(self, ascents: Ascent, going: Integers, taken: int) -> Flags:
+        """Those that have come close to their unit's leader from below, or creep too slowly to catch up with it."""
+        self._lead(ascents.point, ascents.log_density)
+        owners, reached = self.owners[going], ascents.log_density[going]
+        short, apart = self.heights[owners] - reached, np.abs(ascents.point[going] - self.points[owners]).max(axis=1)
+        self.merged[going] = (short > 0) & (apart < _SAME_PLACE)
+        if taken % _STEPS_TO_SHOW_PACE:
+            return self.merged[going]
+        pace, self.earlier[going] = (reached - self.earlier[going]) / _STEPS_TO_SHOW_PACE, reached
+        return self.merged[going] | (short > _STEPS_TO_CATCH_UP * pace) | (taken >= _MOST_ROUGH_STEPS)
+
+
+def _effort(objective: Objective) -> Integers:
+    """More starts for more parameters, and for short units, whose surfaces are rough. A prior smooths them."""
     size = len({entry.declared_as for entry in objective.entries})  # the weights of a regression add no optima
     shortness = np.clip(np.sqrt(1000 / np.maximum(objective.likelihood.n_choices, 1)), 0.4, 2.5)
     starts = np.clip(0.75 * size**2 * shortness, 3, 20)
@@ -107,25 +162,15 @@ def _hops(objective: Objective, points: Floats) -> Floats:
     return np.where(np.abs(hops - points[:, None]).max(axis=2, keepdims=True) > 1, hops, targets)
 
 
-def _best_apart(objective: Objective, candidates: Floats, units: Integers, wanted: int) -> Floats:
+def _best_apart(objective: Objective, candidates: Floats, units: Integers, wanted: Integers) -> _Starts:
+    candidates = np.broadcast_to(candidates, (len(units), *candidates.shape[-2:]))
     count, size = candidates.shape[1:]
     log_densities = objective(candidates.reshape(-1, size), np.repeat(units, count), False).reshape(len(units), count)
     log_densities, everyone, picks = np.nan_to_num(log_densities, nan=-1e300, neginf=-1e300), np.arange(len(units)), []
-    for _ in range(wanted):
+    by_axis = np.ascontiguousarray(np.moveaxis(candidates, 2, 0))
+    for _ in range(wanted.max()):
         picks.append(candidates[everyone, log_densities.argmax(axis=1)])
         # Neighbours of a start lead to the same optimum, so they go to the back of the queue.
-        near = np.abs(candidates - picks[-1][:, None]).max(axis=2) < 1
+        near = (np.abs(by_axis - picks[-1].T[:, :, None]) < 1).all(axis=0)
         log_densities = np.where(near, log_densities - 1e9, log_densities)
-    return np.stack(picks, axis=1)
-
-
-def _highest(
-    objective: Objective, picks: Floats, units: Integers, starts: Integers, known: Optimum | None = None
-) -> Optimum:
-    """Ascend from the first `starts` of each unit's picks, and keep its highest optimum."""
-    used = np.arange(picks.shape[1]) < starts[:, None]
-    found = objective.maximise(picks[used], np.repeat(units, starts), ROUGH, known=known)
-    reached = np.full(used.shape, -np.inf)
-    reached[used] = found.log_density
-    winners = np.cumsum(starts) - starts + reached.argmax(axis=1)
-    return Optimum(*(field[winners] for field in found))
+    return _Starts.among(np.stack(picks, axis=1), units, wanted)

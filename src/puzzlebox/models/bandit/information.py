@@ -2,7 +2,6 @@
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import digamma
 
 from puzzlebox.core import Model, Parameter, Trial, baseline, log_softmax, rate, safe_log
 from puzzlebox.errors import PuzzleboxError
@@ -12,6 +11,15 @@ from puzzlebox.models.values import ValueLearner, best_of, look_up
 
 def _entropy(probability: Array) -> Array:
     return -probability * safe_log(probability) - (1 - probability) * safe_log(1 - probability)
+
+
+def _digamma(number: Array) -> Array:
+    """For numbers from 2 up, to within 1e-14: by its recurrence up to 10, and its asymptotic series there."""
+    far, inverse_square = number + 8, (number + 8) ** -2
+    bernoulli = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760)
+    series = sum(coefficient * inverse_square ** (order + 1) for order, coefficient in enumerate(bernoulli))
+    skipped = sum((2 * (number + step) + 1) / ((number + step) * (number + step + 1)) for step in range(0, 8, 2))
+    return jnp.log(far) - 0.5 / far - series - skipped
 
 
 def _agreement(belief: Array, accuracy: Array) -> Array:
@@ -79,7 +87,7 @@ class ActiveInference(Model, learner="active-inference"):
         """Each option's chance of a win, and what it would tell about that chance."""
         a, b = 1 + look_up(self.wins, trial.state), 1 + look_up(self.losses, trial.state)
         mean = a / (a + b)
-        return mean, _entropy(mean) - digamma(a + b + 1) + mean * digamma(a + 1) + (1 - mean) * digamma(b + 1)
+        return mean, _entropy(mean) - _digamma(a + b + 1) + mean * _digamma(a + 1) + (1 - mean) * _digamma(b + 1)
 
     def maze_prospects(self, trial: Trial) -> tuple[Array, Array]:
         """Each option's chance of a win, and what it would tell about the good arm."""
