@@ -3,15 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
-Listener = Callable[[str, int, int], None]
+Listener = Callable[[str, int, int | None], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 # The command line that is being carried out, if any, so that a result can say how to repeat it.
 typed_command: ContextVar[str | None] = ContextVar("typed_command", default=None)
+
+# What takes a function that makes the result so far, whenever long work has reached something worth keeping.
+interim_keeper: ContextVar[Callable[[Callable[[], Any]], None] | None] = ContextVar("interim_keeper", default=None)
 
 
 @contextmanager
@@ -24,8 +27,8 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-def advance(activity: str, done: int, total: int) -> None:
-    """Say that `done` of an activity's `total` pieces are finished."""
+def advance(activity: str, done: int, total: int | None) -> None:
+    """Say that `done` of an activity's `total` pieces are finished, or so many rounds where nobody knows the total."""
     if listener := _listener.get():
         listener(activity, done, total)
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import puzzlebox as pb
-from puzzlebox.cli import main
+from puzzlebox.analysis import running
+from puzzlebox.cli import main, output
 from puzzlebox.inference.optimize import estimation
 
 
@@ -116,3 +117,20 @@ def test_a_users_model_and_files_beside_the_pieces_are_kept(tmp_path):
     assert run("fit data --model random -o out") == 0
     assert [(tmp_path / name).read_text() for name in ("m.py", "out/.pieces/mine.txt")] == [source, "mine"]
     assert run(f"fit data --model random -o {'x' * 300}") == 2
+
+
+def test_an_analysis_that_is_stopped_in_recovery_leaves_a_report_and_is_taken_up_again(tmp_path, monkeypatch):
+    def stopped(*_):
+        raise KeyboardInterrupt
+
+    command, report = "analyze data --model q-learning", tmp_path / "puzzlebox-report"
+    monkeypatch.setattr(output, "_SECONDS_WORTH_KEEPING", 0)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(running, "recovery_of", stopped)
+        run(command)
+    assert "had not got that far" in (report / "report.html").read_text()
+    assert (report / "check.csv").exists() and not (report / "recovery.csv").exists()
+    assert run(command) == 0
+    assert "had not got that far" not in (report / "report.html").read_text()
+    assert (report / "recovery.csv").exists() and not (report / ".pieces").exists()
+    assert [each.name for each in tmp_path.glob("puzzlebox-report*")] == [report.name]

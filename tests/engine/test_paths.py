@@ -80,7 +80,7 @@ def test_the_plain_path_loads_nothing_that_leans_on_jaxs_insides():
     assert not python("-c", f"{FIT}\n{check}", PUZZLEBOX_ENGINE="plain").stderr
 
 
-def test_only_one_folder_imports_jaxs_insides():
+def test_only_the_fast_path_imports_jaxs_insides():
     source = Path(pb.__file__).parent
     private = ("jax._src", "jaxlib", "jax.extend", "jax.experimental", "jax.core", "jax.interpreters")
     leaning = {
@@ -88,7 +88,7 @@ def test_only_one_folder_imports_jaxs_insides():
         for file in source.rglob("*.py")
         if any(f"{word} {name}" in file.read_text() for name in private for word in ("import", "from"))
     }
-    assert leaning == {source / "engine/xla"}
+    assert leaning == {source / "engine/xla", source / "engine/native"}
 
 
 @pytest.mark.parametrize("path", ["fast", "plain"])

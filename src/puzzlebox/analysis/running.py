@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TypeVar, Unpack, cast
+from typing import Any, TypeVar, Unpack, cast
 
 from puzzlebox import models, tasks
 from puzzlebox.analysis.analysis_result import Analysis
@@ -26,16 +26,18 @@ from puzzlebox.inference.options import Fitting, Method, Options
 from puzzlebox.inference.traits import uses_reward
 from puzzlebox.models import ModelLike
 from puzzlebox.parallel.pieces import spreading
-from puzzlebox.progress import typed_command
+from puzzlebox.progress import interim_keeper, typed_command
 from puzzlebox.results import Note
 from puzzlebox.simulation import design_of
 from puzzlebox.tasks import TaskLike
 from puzzlebox.validation.predictive_check import check
+from puzzlebox.validation.recovery import Recovery
 from puzzlebox.validation.rescaling import time_rescaling
 
 Made = TypeVar("Made")
 
 _RIVALS_TO_RECOVER = 2
+_UNFINISHED = "The analysis had not got that far. If it was stopped, the same command takes it up again."
 
 
 def analyze(
@@ -89,35 +91,50 @@ def analyze(
         fit = attempt("bayes", lambda: fit_of(chosen, "bayes")) if method == "bayes" else None
         fit = fit or (attempt("group", lambda: fit_of(chosen)) if fitting.of_group else fit_of(chosen, method))
         fit = fit or fit_of(chosen, "map")
-        replicates = replicates_for(observed, thorough)
-        checked = attempt("check", lambda: check(fit, task=world, copies=replicates, seed=fitting.seed))
-        rivals = [likelihoods[name] for name in ranking.rules if name != chosen][:_RIVALS_TO_RECOVER]
-        recovered = attempt("recovery", lambda: recovery_of(fit, rivals, fit_of, world, thorough))
-        searched = attempt("search", lambda: _search(ranking, likelihoods, observed, fitting)) if thorough else None
-    if recovered:
-        remarks["recovery"] = recovered[1]
-    asked = {"model": model, "task": task, "thorough": thorough}
-    notes = (*comparison.notes, *fit.notes)
-    if fitting.effect and not fit.fitting.effect:
-        notes += (Note(f"No effect was estimated, since {chosen} was not fitted with one.", "absent", "effects"),)
-    return Analysis(
-        candidates=candidates,
-        left_out=left_out,
-        ranking=ranking,
-        fit=fit,
-        description=attempt("description", lambda: describe(observed)),
-        check=checked,
-        rescaling=attempt("rescaling", lambda: time_rescaling(fit)) if isinstance(observed, Events) else None,
-        recovery=recovered[0] if recovered else None,
-        search=searched,
-        remarks={name: remark for name, remark in remarks.items() if remark},
-        invocation=typed_command.get() or _as_call(data, asked | {"seed": fitting.seed, **options}),
-        simulated=data is None,
-        data=observed,
-        options=asked | fitting.recorded | {"by": fit.likelihood.by},
-        notes=notes,
-        models=comparison.models,
-    )
+        asked = {"model": model, "task": task, "thorough": thorough}
+        notes = (*comparison.notes, *fit.notes)
+        if fitting.effect and not fit.fitting.effect:
+            notes += (Note(f"No effect was estimated, since {chosen} was not fitted with one.", "absent", "effects"),)
+        found = Analysis(
+            candidates=candidates,
+            left_out=left_out,
+            ranking=ranking,
+            fit=fit,
+            description=attempt("description", lambda: describe(observed)),
+            check=None,
+            rescaling=attempt("rescaling", lambda: time_rescaling(fit)) if isinstance(observed, Events) else None,
+            recovery=None,
+            search=None,
+            remarks={},
+            invocation=typed_command.get() or _as_call(data, asked | {"seed": fitting.seed, **options}),
+            simulated=data is None,
+            data=observed,
+            options=asked | fitting.recorded | {"by": fit.likelihood.by},
+            notes=notes,
+            models=comparison.models,
+        )
+
+        def recovery() -> Recovery:
+            rivals = [likelihoods[name] for name in ranking.rules if name != chosen][:_RIVALS_TO_RECOVER]
+            recovered, remarks["recovery"] = recovery_of(fit, rivals, fit_of, world, thorough)
+            return recovered
+
+        waiting: dict[str, Callable[[], Any]] = {
+            "check": lambda: check(fit, task=world, copies=replicates_for(observed, thorough), seed=fitting.seed),
+            "recovery": recovery,
+            **({"search": lambda: _search(ranking, likelihoods, observed, fitting)} if thorough else {}),
+        }
+
+        def so_far() -> Analysis:
+            said = {name: remark for name, remark in remarks.items() if remark}
+            return replace(found, remarks=said | dict.fromkeys(waiting, _UNFINISHED))
+
+        for name in list(waiting):
+            if keep := interim_keeper.get():
+                keep(so_far)
+            step: dict[str, Any] = {name: attempt(name, waiting.pop(name))}
+            found = replace(found, **step)
+    return so_far()
 
 
 def _search(ranking: Ranking, likelihoods: Mapping[str, Likelihood], data: Trials | Events, fitting: Fitting) -> Search:

@@ -7,8 +7,9 @@ import puzzlebox as pb
 from puzzlebox.cli import flags as o
 from puzzlebox.cli.fits import RANKING
 from puzzlebox.cli.flags import FitOptions, Reading
-from puzzlebox.cli.output import finish, load, require_room, resumable, say, show
+from puzzlebox.cli.output import PIECES, finish, keeping_interim, load, require_room, resumable, say, show
 from puzzlebox.errors import PuzzleboxError
+from puzzlebox.progress import typed_command
 
 
 def analyze(
@@ -28,23 +29,35 @@ def analyze(
         model: A candidate of your own, in place of those that suit the data. Repeat it for each.
         thorough: Add the slow parts: full Bayes, a search over parts, and a network as the ceiling.
     """
-    names = (Path("puzzlebox-report" + f"-{number}" * (number > 1)) for number in count(1))
-    folder, data = output or next(name for name in names if not name.exists()), None
+    if not files and reading is not None and reading.keywords:
+        raise PuzzleboxError("Options for reading need a file to read. With no file, analyze runs on an example.")
+    folder, data = output or _own_folder(), None
     if files:
         data = load(files, reading, pb.Analysis, folder, overwrite)
-    elif reading is not None and reading.keywords:
-        raise PuzzleboxError("Options for reading need a file to read. With no file, analyze runs on an example.")
     else:
         from puzzlebox.analysis.example import example
 
         require_room(pb.Analysis, folder, overwrite, simulated := example())
         say(simulated.summary())
-    with resumable(fitting, output) as options:
+    with resumable(fitting, folder) as options, keeping_interim(folder):
         result = pb.analyze(data, model=model, task=task, thorough=thorough, **options)
         show(result.comparison.table, [name for name in RANKING if name not in ("log_likelihood", "aic")])
         say("\n\n".join(result.answer))
         result.save(folder, overwrite=overwrite)
     say(f"\nThe report is {folder / 'report.html'}, and its tables are beside it.")
+
+
+def _own_folder() -> Path:
+    """A new one, or the one in which this command line was stopped."""
+    from puzzlebox.results.storage import read_run
+
+    def is_free(folder: Path) -> bool:
+        if (run := folder / "run.json").exists() and (folder / PIECES).is_dir():
+            return read_run(run).get("invocation") == typed_command.get()
+        return not folder.exists() or [*folder.iterdir()] == [folder / PIECES]
+
+    names = (Path("puzzlebox-report" + f"-{number}" * (number > 1)) for number in count(1))
+    return next(name for name in names if not name.is_file() and is_free(name))
 
 
 def check(

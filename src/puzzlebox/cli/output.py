@@ -4,14 +4,14 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from puzzlebox.cli.flags import FitOptions, Reading
 from puzzlebox.errors import PuzzleboxError
-from puzzlebox.progress import listening
+from puzzlebox.progress import interim_keeper, listening
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,23 +20,25 @@ if TYPE_CHECKING:
     from puzzlebox.results import Result
 
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1.0, 10.0
+_SECONDS_WORTH_KEEPING = 10.0
 _MOST_ROWS_SHOWN = 40
+PIECES = ".pieces"
 
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Show long work on standard error: as one changing line in a terminal, and a line now and then in a log."""
-    terminal, under_way = sys.stderr.isatty(), dict[str, float]()
+    terminal, under_way = sys.stderr.isatty(), dict[str, str]()
     next_time = time.monotonic() + (_QUIET_SECONDS if terminal else _SECONDS_BETWEEN_LINES)
 
-    def listener(activity: str, done: int, total: int) -> None:
+    def listener(activity: str, done: int, total: int | None) -> None:
         nonlocal next_time
-        under_way[activity] = done / max(total, 1)
-        if done >= total:
+        under_way[activity] = f"round {done}" if total is None else f"{done / max(total, 1):.0%}"
+        if total is not None and done >= total:
             del under_way[activity]
         if time.monotonic() < next_time:
             return
-        line = " > ".join(f"{name} {share:.0%}" for name, share in list(under_way.items()))
+        line = " > ".join(f"{name}: {state}" for name, state in list(under_way.items()))
         if terminal:
             print(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K", end="", file=sys.stderr, flush=True)
         elif line:
@@ -134,10 +136,30 @@ def write_one(table: "pd.DataFrame", output: Path | None, overwrite: bool) -> No
 def resumable(fitting: FitOptions | None, output: Path | None) -> Iterator[Any]:
     """The keywords for fitting. Finished pieces wait under the output, unless the user names a folder for them."""
     keywords = (fitting or FitOptions()).keywords
-    own = output / ".pieces" if output and "checkpoint" not in keywords else None
+    own = output / PIECES if output and "checkpoint" not in keywords else None
     yield {"checkpoint": own} | keywords
     if own:
         for piece in own.glob("[0-9a-f]" * 32 + ".npz"):
             piece.unlink()
         with suppress(OSError):
             own.rmdir()
+
+
+@contextmanager
+def keeping_interim(output: Path) -> Iterator[None]:
+    """Save what long work has found so far, unless that would replace a finished result."""
+    allowed, due = not (output / "run.json").exists(), time.monotonic() + _SECONDS_WORTH_KEEPING
+
+    def keep(so_far: "Callable[[], Result]") -> None:
+        nonlocal due
+        if allowed and time.monotonic() > due:
+            (output / PIECES).mkdir(parents=True, exist_ok=True)  # which marks the folder as unfinished
+            so_far().save(output, overwrite=True)
+            print(f"\rWhat has been found so far is in {output}.", file=sys.stderr, flush=True)
+            due = time.monotonic() + _SECONDS_WORTH_KEEPING
+
+    token = interim_keeper.set(keep)
+    try:
+        yield
+    finally:
+        interim_keeper.reset(token)

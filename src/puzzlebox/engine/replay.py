@@ -6,7 +6,9 @@ Small steps run as native code. The loops here serve large ones, and the plain p
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +33,8 @@ _STEPS_PER_CALL = 100_000  # of one batch's loop, after which Ctrl-C gets its tu
 _STEPS_PER_RECORDING = 512
 # Forward differentiation costs a replay per parameter and reverse a tape, which pays beyond about this many.
 _MOST_FORWARD_PARAMETERS = 12
+
+_with_hoisted: WeakKeyDictionary[Record, dict[Steps, Record]] = WeakKeyDictionary()
 
 
 def _span_total(steps: Steps, values: Array, start: Array, length: Array, columns: OnDevice, end: Array | int) -> Array:
@@ -105,15 +109,34 @@ def replay(
     If `information` is asked for and comes cheaply, there follows the upper triangle of the sum, over the rows, of the
     outer product of each row's gradient. It stands in for minus the Hessian, as in the BHHH method.
     """
-    results = None
+    steps, results = program.steps, None
     if engine_name() == "fast":
         from puzzlebox.engine.native.running import totals
 
-        results = totals(program, record, values, spans, free, information and len(free) <= _MOST_FORWARD_PARAMETERS)
-    results = _totals(program.steps, record, values, *spans, free) if results is None else results
+        information &= len(free) <= _MOST_FORWARD_PARAMETERS
+        results = totals(steps, record, values, spans, free, information)
+        if results is None and np.isin(spans[0], record.memory_starts).all() and (lighter := _lighter(steps, record)):
+            steps, record = lighter
+            results = totals(steps, record, values, spans, free, information)
+    results = _totals(steps, record, values, *spans, free) if results is None else results
     if (results[:, 0] == IMPROPER).any():
         raise improper(program.model.name)
     return results
+
+
+def _lighter(steps: Steps, record: Record) -> tuple[Steps, Record] | None:
+    """The part of a step that depends on the parameters, and a record with what it needs of the other part."""
+    from puzzlebox.engine.native.hoisting import hoisted
+
+    if not (parts := hoisted(steps)):
+        return None
+    if steps not in (known := _with_hoisted.setdefault(record, {})):
+        unused = np.zeros((len(record.memory_starts) - 1, *steps.step.takes[0].shape))
+        found = _latent_variables(parts.once, record, unused)
+        known[steps] = replace(
+            record, columns=record.columns | {name: found[name] for name in parts.once.step.returns[2]}
+        )
+    return parts.rest, known[steps]
 
 
 def _totals(
@@ -179,7 +202,7 @@ def latent_variables(program: Program, record: Record, values: Floats) -> dict[s
     if engine_name() == "fast":
         from puzzlebox.engine.native import running
 
-        variables = running.latent_variables(program, record, values)
+        variables = running.latent_variables(program.steps, record, values)
     variables = _latent_variables(program.steps, record, values) if variables is None else variables
     if (variables["log_likelihood"] == IMPROPER).any():
         raise improper(program.model.name)

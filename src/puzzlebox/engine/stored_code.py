@@ -6,10 +6,10 @@ import platform
 import zlib
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import jax
-import jaxlib.version
 from platformdirs import user_cache_path
 
 from puzzlebox.data.writing import replacing
@@ -42,5 +42,5 @@ def _environment() -> str:
             processor = next((line for line in lines if line.startswith(("flags", "Features"))), "")
     except OSError:
         processor = platform.node()
-    versions = (jax.__version__, jaxlib.version.__version__, platform.python_version(), os.environ.get("XLA_FLAGS"))
+    versions = (jax.__version__, version("jaxlib"), platform.python_version(), os.environ.get("XLA_FLAGS"))
     return repr((platform.machine(), processor, *versions, own_source()))

@@ -142,8 +142,9 @@ class Likelihood:
         record, units = self.record, self.units
         first, stop = (units.starts.min(), units.stops.max()) if len(units.starts) else (0, 1)
         rows, ends = slice(first, stop), np.array([0, stop - first])
+        resets = np.unique(record.memory_starts.clip(first, stop)) - first
         columns = {name: column[rows] for name, column in record.columns.items()}
-        part = Record(pd.DataFrame(), columns, record.layout, record.rewards, record.outcome[rows], ends, ends, ends)
+        part = Record(pd.DataFrame(), columns, record.layout, record.rewards, record.outcome[rows], ends, ends, resets)
         return self.but(record=part, units=Units(units.starts - first, units.stops - first, units.first))
 
     def content(self) -> tuple[object, ...]:

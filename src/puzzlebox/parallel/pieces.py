@@ -1,6 +1,7 @@
 """Independent pieces of work: on this machine or a Dask cluster, and kept on disk so that a long job can resume."""
 
 import pickle
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -15,6 +16,8 @@ from puzzlebox.progress import advance
 
 Item = TypeVar("Item")
 Client = Any  # a `distributed.Client`, a scheduler's address, or None
+
+_SECONDS_WORTH_KEEPING = 0.5  # of a lone piece
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,14 @@ def spread(
 ) -> list[Arrays]:
     """`function` of each item, in order. `identify` gives all that an item's result depends on, for its checkpoint."""
     placement = _placement.get() or _Placement()
-    folder = placement.checkpoint if len(items) > 1 else None  # a lone piece is redone in a moment
+    folder, began = placement.checkpoint, time.monotonic()
     files = [file_for(identify(item), folder) for item in items] if folder else []
     results = {index: piece for index, file in enumerate(files) if (piece := read_piece(file)) is not None}
     waiting = [index for index in range(len(items)) if index not in results]
     advance(activity, len(results), len(items))
     for index, result in _finished(placement.client, function, items, waiting):
         results[index] = result
-        if files:
+        if files and (len(items) > 1 or time.monotonic() - began > _SECONDS_WORTH_KEEPING):
             write_piece(files[index], result)
         advance(activity, len(results), len(items))
     return [results[index] for index in range(len(items))]

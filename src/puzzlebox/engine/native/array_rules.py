@@ -70,12 +70,14 @@ def _broadcast(array: Scalars, shape: tuple[int, ...], broadcast_dimensions: Seq
 
 
 def _padded(array: Scalars, filler: Scalars, padding_config: Sequence[tuple[int, int, int]]) -> Scalars | None:
-    if any(before < 0 or after < 0 or between for before, after, between in padding_config):
+    if not array.size or min(map(min, padding_config), default=0) < 0:
         return None
-    padded = np.full([size + each[0] + each[1] for size, each in zip(array.shape, padding_config, strict=True)], filler)
-    padded[tuple(slice(each[0], each[0] + size) for size, each in zip(array.shape, padding_config, strict=True))] = (
-        array
-    )
+    places = [
+        slice(before, before + (size - 1) * (between + 1) + 1, between + 1)
+        for size, (before, _, between) in zip(array.shape, padding_config, strict=True)
+    ]
+    padded = np.full([place.stop + each[1] for place, each in zip(places, padding_config, strict=True)], filler)
+    padded[tuple(places)] = array
     return padded
 
 
@@ -99,6 +101,30 @@ def _window(array: Scalars, *corner: Scalars, slice_sizes: Sequence[int]) -> Sca
     return array
 
 
+def _with_window(array: Scalars, new: Scalars, *corner: Scalars) -> Scalars:
+    for axis, start in enumerate(corner):
+        if new.shape[axis] < array.shape[axis]:  # widen the new part along this axis, and go on to the next
+            widened = _window(
+                array,
+                *[0.0] * (axis + 1),
+                *corner[axis + 1 :],
+                slice_sizes=array.shape[: axis + 1] + new.shape[axis + 1 :],
+            )
+            cases = [
+                np.concatenate(
+                    [
+                        widened.take(range(first), axis),
+                        new,
+                        widened.take(range(first + new.shape[axis], array.shape[axis]), axis),
+                    ],
+                    axis,
+                )
+                for first in range(array.shape[axis] - new.shape[axis] + 1)
+            ]
+            new = np.frompyfunc(picked, 1 + len(cases), 1)(start, *cases)
+    return new
+
+
 def _scatter(combine: Callable[[Scalar, Scalar], Scalar]) -> Callable[..., Scalars | None]:
     """As in `values.at[state, choice].add(change)`: one place along the first axes, and all of the others."""
 
@@ -117,9 +143,18 @@ def _scatter(combine: Callable[[Scalar, Scalar], Scalar]) -> Callable[..., Scala
 
 
 def _gathered(array: Scalars, indices: Scalars, **settings: Any) -> Scalars | None:
-    """At constant indices, which JAX applies to the places of the numbers."""
+    """At constant indices, which JAX applies to the places of the numbers, or at one place along the first axes."""
     if any(isinstance(index, Node) for index in indices.flat):
-        return None
+        numbers, axes = settings["dimension_numbers"], tuple(range(indices.size))
+        simple = indices.ndim == 1 and numbers.collapsed_slice_dims == numbers.start_index_map == axes
+        if (
+            not simple
+            or settings["slice_sizes"][len(axes) :] != array.shape[len(axes) :]
+            or settings["mode"].name == "FILL_OR_DROP"
+        ):
+            return None
+        found = _window(array, *indices, *[0.0] * (array.ndim - len(axes)), slice_sizes=settings["slice_sizes"])
+        return found.reshape(array.shape[len(axes) :])
     places = lax.gather_p.bind(
         np.arange(array.size).reshape(array.shape), indices.astype(int), **settings | {"fill_value": -1}
     )
@@ -176,6 +211,7 @@ ARRAY_RULES: dict[str, Callable[..., Scalars | None]] = {
     "triangular_solve": _triangular_solve,
     "gather": _gathered,
     "dynamic_slice": _window,
+    "dynamic_update_slice": _with_window,
     "scatter": _scatter(lambda old, new: new),
     "scatter-add": _scatter(add),
     "scatter_add": _scatter(add),

@@ -11,7 +11,7 @@ from puzzlebox.engine.backend import Tree, kept
 from puzzlebox.engine.native.machine_code import Buffers, Code, Processor, code_for
 from puzzlebox.engine.native.patterns import Pattern, rows_of
 from puzzlebox.engine.native.recurrences import Kernel, recording, summing, updating
-from puzzlebox.engine.program import Program, Steps, row_shape
+from puzzlebox.engine.program import RowShape, Steps, row_shape
 from puzzlebox.engine.tracing import names_of
 
 
@@ -22,6 +22,15 @@ def _compiled(name: Hashable, recurrence: Callable[..., Kernel], *arguments: obj
         return assembled(recurrence(*arguments), processor)
 
     return code_for(name, assemble)
+
+
+def _expected(steps: Steps, spans: int) -> tuple[tuple[int, ...], RowShape]:
+    return (spans, *steps.step.takes[0].shape), _row_of(steps)
+
+
+@kept
+def _row_of(steps: Steps) -> RowShape:
+    return tuple((name, like.shape, like.dtype.str) for name, like in sorted(steps.step.takes[2].items()))
 
 
 def _require(agrees: bool) -> None:
@@ -36,7 +45,7 @@ def _summing(steps: Steps, free: tuple[int, ...], pattern: Pattern, information:
 
 
 def totals(
-    program: Program,
+    steps: Steps,
     record: Record,
     values: Floats,
     spans: tuple[Integers, Integers],
@@ -46,11 +55,9 @@ def totals(
     """What `replay` returns."""
     rows = rows_of(record)
     (starts, stops), period, size = map(rows.place_of, spans), len(rows.pattern), len(free)
-    _require(rows.shape == program.row and values.shape == (len(starts), program.entries))
+    _require((values.shape, rows.shape) == _expected(steps, len(starts)))
     _require(stops.max(initial=0) <= len(rows.columns.kept[0]))
-    if (period > 1 and (starts % period).any()) or not (
-        code := _summing(program.steps, free, rows.pattern, information)
-    ):
+    if (period > 1 and (starts % period).any()) or not (code := _summing(steps, free, rows.pattern, information)):
         return None
     results = np.empty((len(values), 1 + size + information * size * (size + 1) // 2))
     code.on_spans(starts, stops - starts, Buffers(np.ascontiguousarray(values, float)), rows.columns, Buffers(results))
@@ -62,12 +69,12 @@ def _recording(steps: Steps) -> Code | None:
     return _compiled((keys := names_of(*steps)) and ("record", keys), recording, *steps, steps.step.takes)
 
 
-def latent_variables(program: Program, record: Record, values: Floats) -> dict[str, Floats] | None:
+def latent_variables(steps: Steps, record: Record, values: Floats) -> dict[str, Floats] | None:
     """What `replay.latent_variables` returns."""
-    if not (code := _recording(program.steps)):
+    if not (code := _recording(steps)):
         return None
-    (_, total, noted), count, starts = program.steps.step.returns, len(record.outcome), record.memory_starts
-    _require(row_shape(record.columns) == program.row and values.shape == (len(starts) - 1, program.entries))
+    (_, total, noted), count, starts = steps.step.returns, len(record.outcome), record.memory_starts
+    _require((values.shape, row_shape(record.columns)) == _expected(steps, len(starts) - 1))
     given = [np.asarray(values, float), *(column for _, column in sorted(record.columns.items()))]
     log_likelihood, *notes = (np.empty((count + 1, *like.shape)) for like in (total, *noted.values()))
     buffers = Buffers(*map(np.ascontiguousarray, given), log_likelihood, *notes)

@@ -9,11 +9,10 @@ from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, Gau
 from puzzlebox.inference.hierarchical.importance import Proposal, log_normal
 from puzzlebox.inference.hierarchical.population import Regressors
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.optimize.estimation import Estimates
+from puzzlebox.inference.optimize.estimation import Estimates, optima_within_group
 from puzzlebox.inference.optimize.intervals import Z_95, covariances
 from puzzlebox.inference.optimize.objective import Posterior
 from puzzlebox.inference.optimize.optimiser import hessian_at, positive_definite, quasi_newton
-from puzzlebox.inference.optimize.starts import find_optima
 from puzzlebox.progress import advance
 
 _MOST_ROUNDS = 60
@@ -129,12 +128,12 @@ def _laplace(posterior: Posterior, points: Floats) -> GaussianApproximation:
 def empirical_bayes(likelihood: Likelihood, regressors: Regressors) -> EmpiricalBayes:
     """Alternate until the group's distribution stops moving."""
     posterior, units = Posterior(likelihood), np.arange(len(likelihood.units))
-    points, activity = find_optima(posterior).point, f"Pooling {likelihood.model.name}"
+    points, activity = optima_within_group(posterior).point, f"Pooling {likelihood.model.name}"
     spreads: Floats = np.outer(regressors.spread_scales / 2, np.ones(1 + regressors.varying.shape[2]))
     means, searches_left, settled = np.zeros(points.shape), 2, False
     tolerance = 0.02 if likelihood.model.smooth else 0.1
     for done in range(_MOST_ROUNDS):
-        advance(activity, done, _MOST_ROUNDS)
+        advance(activity, done + 1, None)
         marginal, start = _SpreadsPosterior(regressors, _laplace(posterior, points)), np.log(spreads).reshape(1, -1)
         best = quasi_newton(marginal, start, np.zeros(1, int), np.array(-9.0), np.array(5.0), 1e-4).point
         # Shorter steps after a while, because a unit that flips between two modes can make the group swing.
@@ -146,12 +145,12 @@ def empirical_bayes(likelihood: Likelihood, regressors: Regressors) -> Empirical
         posterior = Posterior(likelihood, means * posterior.unit, spreads[:, 0] * posterior.unit)
         points, log_densities, _ = posterior.maximise(points, units, 1e-6 if likelihood.model.smooth else 1e-2)
         if settled and searches_left:  # under the group's prior, another of a unit's modes may be the highest
-            searches_left, found = searches_left - 1, find_optima(posterior)
+            searches_left, found = searches_left - 1, optima_within_group(posterior)
             higher = found.log_density > log_densities + 0.1
             points[higher], settled = found.point[higher], not higher.any()
         if settled:
             break
-    advance(activity, _MOST_ROUNDS, _MOST_ROUNDS)
+    advance(activity, 1, 1)
     approximation = _laplace(posterior, points)
     return EmpiricalBayes(
         posterior, points, approximation, GaussianPosterior(regressors, approximation, spreads), settled

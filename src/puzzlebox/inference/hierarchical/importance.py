@@ -36,14 +36,17 @@ class Proposal(NamedTuple):
         standard = generator.normal(size=shape) / np.sqrt(generator.chisquare(_FREEDOM, (*shape[:-1], 1)) / _FREEDOM)
         return self.centres + times(self.roots, standard)
 
-    def log_weights(self, posterior: Posterior, points: Floats, means: Floats, spreads: Floats) -> Floats:
-        """Likelihood times a normal prior, over this density. The mean of the weights is the evidence."""
-        size = points.shape[-1]
-        values = posterior.to_values(np.clip(points, posterior.low, posterior.high)).reshape(-1, size)
-        units = np.resize(self.units, len(values))
-        log_likelihoods = posterior.likelihood(values, units).reshape(points.shape[:-1])
+    def log_density(self, points: Floats) -> Floats:
+        """At points of ... x units x parameters."""
         squares = (times(np.linalg.inv(self.roots), points - self.centres) ** 2).sum(axis=-1)
-        density = log_student(squares, size, _FREEDOM) - np.linalg.slogdet(self.roots)[1]
-        return (
-            np.where(log_likelihoods < np.inf, log_likelihoods, -np.inf) + log_normal(points, means, spreads) - density
-        )
+        return log_student(squares, points.shape[-1], _FREEDOM) - np.linalg.slogdet(self.roots)[1]
+
+    def log_target(self, posterior: Posterior, points: Floats, means: Floats, spreads: Floats) -> Floats:
+        """Likelihood times a normal prior."""
+        values = posterior.to_values(np.clip(points, posterior.low, posterior.high)).reshape(-1, points.shape[-1])
+        log_likelihoods = posterior.likelihood(values, np.resize(self.units, len(values))).reshape(points.shape[:-1])
+        return np.where(log_likelihoods < np.inf, log_likelihoods, -np.inf) + log_normal(points, means, spreads)
+
+    def log_weights(self, posterior: Posterior, points: Floats, means: Floats, spreads: Floats) -> Floats:
+        """That over this density. The mean of the weights is the evidence."""
+        return self.log_target(posterior, points, means, spreads) - self.log_density(points)

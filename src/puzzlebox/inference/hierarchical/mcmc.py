@@ -27,6 +27,7 @@ _WORK_PER_BLOCK = 3e7  # rows x parameters x chains x sweeps, after which progre
 _WORK_WORTH_A_THREAD = 50_000  # rows x parameters x chains
 _MOST_NUMBERS = 100_000_000  # in all the draws together
 _LEAPS, _MOST_LEAPS, _GROUP_LEAPS = 3, 16, 4
+_MODES_SOUGHT, _MODE_MATTERS = 8, 3.0  # starts for each unit; log density below its best
 _WATCHED, _SLUGGISH = 10, 0.1  # units; effective draws per draw
 
 
@@ -109,17 +110,35 @@ class _Runner:
         self.work = max(1, likelihood.units.lengths.sum()) * len(likelihood.space.free) * chains
         self.blocks, self.done = 0, dict[str, int]()
         generator = np.random.default_rng(seed)
-        self.state: State = _joined([self._scattered(start, generator) for _ in range(chains)])
+        self.state: State = _joined(
+            [self._scattered(start, mode, generator) for mode in self._modes(start, chains, generator)]
+        )
         left_to_prior = (np.einsum("uii->ui", solution.given_means) / solution.spreads[:, 0] ** 2).mean(axis=0)
         group_leaps = _GROUP_LEAPS * int(left_to_prior.max() > 0.3 or self.model.nested)
         nobody = Proposal(start.points[:0], solution.given_means[:0], np.arange(0))
         mass = np.full(self.state.group.flat.shape[1], 4.0 * len(start.points))
         self.tuning = Tuning(start.approximation, np.full(len(start.points), _LEAPS), nobody, group_leaps, mass, 0.0)
 
-    def _scattered(self, start: EmpiricalBayes, generator: np.random.Generator) -> State:
+    def _modes(self, start: EmpiricalBayes, chains: int, generator: np.random.Generator) -> Floats:
+        """For each chain and unit, one of its modes that matter. Chains that all began in one would agree on it."""
+        posterior, (units, size) = start.posterior, start.points.shape
+        if not posterior.likelihood.model.smooth:
+            return np.tile(start.points, (chains, 1, 1))
+        spread = np.hypot(posterior.spread, [entry.spread for entry in posterior.entries])
+        drawn = (posterior.centres + spread * generator.normal(size=(_MODES_SOUGHT, units, size))) / posterior.unit
+        found = posterior.maximise(drawn.reshape(-1, size), np.tile(np.arange(units), _MODES_SOUGHT), 1e-3)
+        points, best = found.point.reshape(drawn.shape), posterior(start.points, np.arange(units), 0)[:, 0]
+        matters = (found.converged & (found.log_density > np.tile(best, _MODES_SOUGHT) - _MODE_MATTERS)).reshape(
+            -1, units
+        )
+        furthest = (np.abs(points - start.points).max(axis=2) * matters).argmax(axis=0)
+        other = np.where(matters.any(axis=0)[:, None], points[furthest, np.arange(units)], start.points)
+        return np.array([other if chain % 2 else start.points for chain in range(chains)])
+
+    def _scattered(self, start: EmpiricalBayes, modes: Floats, generator: np.random.Generator) -> State:
         """A start that is more spread out than the posterior, so that chains which agree have something to show."""
         solution, normal = start.solution, generator.normal
-        points = start.points + 1.5 * times(np.linalg.cholesky(solution.given_means), normal(size=start.points.shape))
+        points = modes + 1.5 * times(np.linalg.cholesky(solution.given_means), normal(size=start.points.shape))
         log_spreads = np.log(solution.spreads) + 0.3 * normal(size=solution.spreads.shape)
         group = Group(solution.draw_coefficients(generator, 1), log_spreads[None], solution.deviations[None])
         return State(points[None], group, np.full((1, len(points)), -0.7), np.array([-1.0]))
@@ -159,14 +178,16 @@ class _Runner:
         return tuple(_joined(list(across_cores(run, np.split(chains, cores if apart else 1)))))
 
     def let_jump(self, slowest: Integers, points: Floats) -> None:
-        """Add units to those that try jumps, up to a few in a hundred, within a wide t around these draws."""
-        room = 2 + points.shape[2] // 40
+        """Add units to those that try jumps, up to a tenth of all, to wherever any chain's draws or all of them lie."""
+        room = 4 + points.shape[2] // 10
         units = np.array([*dict.fromkeys([*slowest, *self.tuning.jumps.units])][:room], np.int64)
-        pooled = points[:, :, units].reshape(points.shape[0] * points.shape[1], len(units), points.shape[3])
-        apart = pooled - pooled.mean(axis=0)
-        covariance = np.einsum("dui,duj->uij", apart, apart) / len(apart) + 1e-9 * np.eye(points.shape[3])
+        centres = points[:, :, units].mean(axis=1)
+        apart, offsets = points[:, :, units] - centres[:, None], centres - centres.mean(axis=0)
+        within = np.einsum("cdui,cduj->cuij", apart, apart) / points.shape[1] + 1e-9 * np.eye(points.shape[3])
+        overall = (within + offsets[..., None] * offsets[..., None, :]).mean(axis=0)
+        roots = 1.1 * np.linalg.cholesky(np.concatenate([within, overall[None]]))
         self.tuning = self.tuning._replace(
-            jumps=Proposal(pooled.mean(axis=0), 1.2 * np.linalg.cholesky(covariance), units)
+            jumps=Proposal(np.concatenate([centres, centres.mean(axis=0)[None]]), roots, units)
         )
 
     def tune(self, rows: dict[str, Floats], last: bool) -> None:

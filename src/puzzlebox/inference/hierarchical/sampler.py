@@ -23,7 +23,7 @@ from puzzlebox.inference.hierarchical.importance import Proposal
 from puzzlebox.inference.hierarchical.unit_moves import Carried, Chances, Place, Probe, Setting, Trajectory
 from puzzlebox.inference.optimize.objective import Posterior
 
-_JUMPS = 63
+_JUMPS = 31
 
 
 class State(NamedTuple):
@@ -40,7 +40,7 @@ class Tuning(NamedTuple):
 
     approximation: GaussianApproximation
     leaps: Integers  # for each unit
-    jumps: Proposal  # for the units that try them
+    jumps: Proposal  # for the units that try them, an even mixture along the first axis
     group_leaps: int  # 0 leaves out the third move
     group_mass: Floats  # the diagonal, for that
     pace: float  # at which step sizes adapt; 0 after warm-up
@@ -88,7 +88,7 @@ class Sweeps:
     def sweep(self) -> dict[str, Floats]:
         """Make the three moves, and return a draw."""
         (chains, units, size), place, dice = self.shape, self.move.place, self.dice
-        if len(self.tuning.jumps.centres):
+        if len(self.tuning.jumps.units):
             self._jump()
         jitter, threshold = dice.exponential(2, units).swapaxes(0, 1).reshape(2, -1)
         self.chances.step[:], self.chances.log_uniform[:] = _jittered(self.move.log_step, jitter), -threshold
@@ -122,11 +122,15 @@ class Sweeps:
         """Choose among the present point and many proposed ones, by their importance weights."""
         jumps, generators = self.tuning.jumps, self.dice.generators
         items = self.items.reshape(self.shape[:2])[:, jumps.units]
-        proposed = np.stack([jumps.draw(generator, _JUMPS) for generator in generators], axis=1)
-        points = np.concatenate([self.move.place.point[items][None], proposed])
-        log_weights = jumps.log_weights(
-            self.posterior, points, self.setting.mean[items], np.exp(self.setting.log_spread[items])
-        )
+        shape = (_JUMPS, 1, len(jumps.units), 1)
+        proposed = [
+            np.take_along_axis(jumps.draw(each, _JUMPS), each.integers(len(jumps.centres), size=shape), axis=1)
+            for each in generators
+        ]
+        points = np.concatenate([self.move.place.point[items][None], np.concatenate(proposed, axis=1)])
+        means, spreads = self.setting.mean[items], np.exp(self.setting.log_spread[items])
+        log_weights = jumps.log_target(self.posterior, points, means, spreads)
+        log_weights -= np.logaddexp.reduce(jumps.log_density(points[:, :, None]), axis=2)
         chosen = (log_weights - np.log(self.dice.exponential(1 + _JUMPS, items.shape[1])).swapaxes(0, 1)).argmax(axis=0)
         self.move.place.point[items] = np.take_along_axis(points, chosen[None, ..., None], axis=0)[0]
         self._look_around(items[chosen > 0])

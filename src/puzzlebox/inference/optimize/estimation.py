@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puzzlebox.arrays import Flags, Floats
+from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.intervals import Z_95, covariances, likelihood_intervals
 from puzzlebox.inference.optimize.objective import Objective, Posterior
@@ -50,6 +50,21 @@ def estimate_units(likelihood: Likelihood, *, with_prior: bool, intervals: bool)
 def modes(likelihood: Likelihood, *, with_prior: bool) -> Modes:
     """Only where the optima are."""
     return Modes(*_piece_by_piece(partial(_modes, with_prior=with_prior), ("modes", with_prior), likelihood))
+
+
+def optima_within_group(posterior: Posterior) -> Optimum:
+    """Under priors that have a centre for each unit."""
+    pieces = [
+        (likelihood, posterior.centres[units], posterior.spread) for units, likelihood in _pieces(posterior.likelihood)
+    ]
+    found = spread(
+        f"Fitting {posterior.likelihood.model.name}", _optima, pieces, lambda own: (own[0].content(), own[1:])
+    )
+    return Optimum(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _optima(piece: tuple[Likelihood, Floats, Floats]) -> Optimum:
+    return find_optima(Posterior(*piece))
 
 
 def _maximum_likelihood(likelihood: Likelihood, intervals: bool) -> Estimates:
@@ -104,7 +119,13 @@ def _modes(likelihood: Likelihood, with_prior: bool) -> Modes:
 
 
 def _piece_by_piece(method: Callable[[Likelihood], Arrays], name: object, likelihood: Likelihood) -> Arrays:
-    """Apply a method to a few units at a time, which bounds memory, occupies the cores or a cluster, and can resume."""
+    pieces = [piece for _, piece in _pieces(likelihood)]
+    results = spread(f"Fitting {likelihood.model.name}", method, pieces, lambda piece: (name, piece.content()))
+    return tuple(map(np.concatenate, zip(*results, strict=True)))
+
+
+def _pieces(likelihood: Likelihood) -> list[tuple[Integers, Likelihood]]:
+    """A few units at a time, which bounds memory, occupies the cores or a cluster, and can resume."""
     units = likelihood.units
     load = (
         np.maximum(units.lengths, _LEAST_ROWS).sum() * np.clip(len(likelihood.space.free), 2, 8) ** 2 / _WORK_PER_PIECE
@@ -114,6 +135,4 @@ def _piece_by_piece(method: Callable[[Likelihood], Arrays], name: object, likeli
         count += -count % cores  # whole pieces keep the cores busier than each piece's replays would
     groups = np.array_split(np.arange(len(units)), min(len(units), count))
     pieces = [likelihood.but(units=units.take(group)) for group in groups]
-    pieces = [piece.trimmed() for piece in pieces] if on_cluster() else pieces
-    results = spread(f"Fitting {likelihood.model.name}", method, pieces, lambda piece: (name, piece.content()))
-    return tuple(map(np.concatenate, zip(*results, strict=True)))
+    return [(group, piece.trimmed() if on_cluster() else piece) for group, piece in zip(groups, pieces, strict=True)]

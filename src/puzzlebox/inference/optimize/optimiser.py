@@ -40,9 +40,9 @@ def hessian_at(
     step = np.where(points + 1e-6 > high, -1e-6, 1e-6)
     moved = points[:, None] + step[:, :, None] * np.eye(size)
     gradients = target(moved.reshape(count * size, size), np.repeat(problems, size), True)[:, 1:]
-    hessian = np.nan_to_num(
-        (gradient[:, None] - gradients.reshape(count, size, size)) / step[:, :, None], posinf=0, neginf=0
-    )
+    with np.errstate(invalid="ignore"):
+        changes = gradient[:, None] - gradients.reshape(count, size, size)
+    hessian = np.nan_to_num(changes / step[:, :, None], posinf=0, neginf=0)
     return (hessian + hessian.swapaxes(1, 2)) / 2
 
 
