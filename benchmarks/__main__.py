@@ -3,7 +3,20 @@
 import importlib
 import sys
 
-ALL = ("fitting", "kernels", "simulating", "planning", "sampling", "optimum", "library", "commands", "reading")
+ALL = (
+    "fitting",
+    "two_step",
+    "kernels",
+    "catalogue",
+    "cores",
+    "simulating",
+    "planning",
+    "sampling",
+    "optimum",
+    "library",
+    "commands",
+    "reading",
+)
 
 for name in sys.argv[1:] or ALL:
     print(f"\n{name}", flush=True)

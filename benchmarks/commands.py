@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from common import row, run_measured, study
+from common import row, run_measured, study, two_step_study
 
 import puzzlebox as pb
 
@@ -43,6 +43,7 @@ INPUTS = {
     "500x200": lambda: scheduled(500, 200),
     "5000x200": lambda: scheduled(5000, 200),
     "200x1200": lambda: study(200, 1200),
+    "two-step": lambda: two_step_study(40, 200),
     "2x100000": lambda: study(2, 100_000),
     "1000x1000": lambda: study(1000, 1000),
     "10000x1000": lambda: study(10_000, 1000),
@@ -68,6 +69,7 @@ CASES = [(name, line, size) for name, line in ON_ANY_TABLE.items() for size in (
 CASES += [("fit", FIT, size) for size in ("2x100000", "unequal", "8-options", "37-states", "1000x1000", "10000x1000")]
 CASES += [("fit", "fit {} --model transition-rate", "1000-logs"), ("describe", "describe {}", "1000-logs")]
 CASES += [("fit bayes", f"{FIT} --method bayes", size) for size in ("20x100", "200x1200")]
+CASES += [("fit bayes", "fit {} --model hybrid --method bayes", "two-step")]
 CASES += [
     ("simulate", f"simulate --model q-learning --task reversal --subjects {n} --trials 1000", f"{n}x1000")
     for n in (1000, 10_000)
@@ -75,6 +77,7 @@ CASES += [
 CASES += [("analyze", "analyze", "example"), ("reproduce", "reproduce", "all")]
 if real := os.environ.get("PUZZLEBOX_DATA"):
     CASES += [
+        ("fit bayes", f"fit {shlex.quote(real)}/people-two-step/trials.csv --model hybrid --method bayes", "people"),
         ("analyze", f"analyze {shlex.quote(real)}/mice-baited/trials.csv", "mice"),
         ("analyze", f"analyze {shlex.quote(real)}/pigeons-concurrent-vi/raw --mapping lab.toml", "pigeons"),
     ]

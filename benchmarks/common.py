@@ -10,6 +10,8 @@ from scipy.special import expit
 
 import puzzlebox as pb
 
+SIX_PARTS = "q-learning+asymmetry+forgetting+bias+perseveration+choice-kernel+lapse"
+
 
 def study(subjects, trials, task="reversal", seed=1, model="q-learning"):
     """Simulated subjects who differ as real ones do, with only the columns that a lab would record."""
@@ -20,6 +22,22 @@ def study(subjects, trials, task="reversal", seed=1, model="q-learning"):
     }
     table = pb.simulate(model, task, parameters, subjects=subjects, trials=trials, seed=seed)
     return table[[name for name in ("subject", "trial", "step", "state", "choice", "reward") if name in table]]
+
+
+def two_step_study(subjects, trials, seed=3):
+    """Hybrid learners who differ in every parameter, with a row for each trial, as labs keep them."""
+    normal = np.random.default_rng(seed).normal
+    parameters = {
+        "learning_rate": expit(normal(-0.3, 0.8, subjects)),
+        "inverse_temperature": np.exp(normal(1.4, 0.4, subjects)),
+        "model_based_weight": expit(normal(0, 1, subjects)),
+        "trace_decay": expit(normal(0.3, 0.8, subjects)),
+        "stickiness": normal(0.5, 0.5, subjects),
+    }
+    table = pb.simulate("hybrid", "two-step", parameters, subjects=subjects, trials=trials, seed=seed)
+    first, second = (table[table["step"] == step].reset_index(drop=True) for step in (1, 2))
+    codes = {"choice1": first["choice"].cat.codes + 1, "state2": second["state"].cat.codes}
+    return first[["subject", "trial"]].assign(**codes, choice2=second["choice"].cat.codes + 1, reward=second["reward"])
 
 
 def coded(table):

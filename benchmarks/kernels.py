@@ -1,11 +1,12 @@
-"""One likelihood and gradient on one core, beside Numba loops with hand-derived gradients, for four kinds of rule."""
+"""One likelihood and gradient on one core, beside Numba loops with hand-derived gradients, for six kinds of rule."""
 
 import os
 
 import numba
 import numpy as np
-from common import coded, fastest, row, study
+from common import SIX_PARTS, coded, fastest, row, study
 from expert_script import delta_loss
+from expert_two_step import hybrid_loss
 
 import puzzlebox as pb
 from puzzlebox.inference.likelihood import Likelihood
@@ -76,6 +77,48 @@ def two_step_loss(x, state, choice, reward):
     return loss, gradient
 
 
+@numba.njit
+def six_parts_loss(x, choice, reward):
+    rate, beta, negative_rate, forgetting, bias, perseveration, kernel_rate, kernel_weight, lapse = x
+    value, gradient = np.zeros((2, 4)), np.zeros(9)  # each value, and its derivatives in the three rates
+    loss = last = kernel = kernel_slope = 0.0
+    for t in range(len(choice)):
+        a, sign, gap = choice[t], 2.0 * choice[t] - 1, value[1, 0] - value[0, 0]
+        soft = 1 / (1 + np.exp(-sign * (beta * gap + bias + perseveration * last + kernel_weight * kernel)))
+        probability = (1 - lapse) * soft + lapse / 2
+        loss -= np.log(probability)
+        pull = sign * (1 - lapse) * soft * (1 - soft) / probability
+        gradient[0] -= pull * beta * (value[1, 1] - value[0, 1])
+        gradient[1] -= pull * gap
+        gradient[2] -= pull * beta * (value[1, 2] - value[0, 2])
+        gradient[3] -= pull * beta * (value[1, 3] - value[0, 3])
+        gradient[4] -= pull
+        gradient[5] -= pull * last
+        gradient[6] -= pull * kernel_weight * kernel_slope
+        gradient[7] -= pull * kernel
+        gradient[8] -= (0.5 - soft) / probability
+        error, other = reward[t] - value[a, 0], value[1 - a, 0]
+        step = negative_rate if error < 0 else rate
+        for k in range(4):
+            value[a, k] *= 1 - step
+            value[1 - a, k] *= 1 - forgetting
+        value[a, 0] += step * reward[t]
+        value[a, 2 if error < 0 else 1] += error
+        value[1 - a, 3] -= other
+        kernel_slope = (1 - kernel_rate) * kernel_slope + sign - kernel
+        kernel, last = kernel + kernel_rate * (sign - kernel), sign
+    return loss, gradient
+
+
+@numba.njit
+def staged_hybrid_loss(x, state, choice, reward):
+    """The expert's loop, with the parameters in our order."""
+    loss, gradient = hybrid_loss(
+        x[np.array([0, 5, 2, 3, 1, 6, 4])], choice[::2], state[1::2] - 1, choice[1::2], reward[1::2]
+    )
+    return loss, gradient[np.array([0, 4, 2, 3, 6, 1, 5])]
+
+
 def compare(name, data, loss, values, columns):
     likelihood = Likelihood.of(name, pb.read(data), "subject")
     starts, rows = likelihood.record.subject_starts, len(columns[0])
@@ -84,7 +127,12 @@ def compare(name, data, loss, values, columns):
     ours, found = fastest(lambda: likelihood(repeated, gradient=True), 20)
     theirs, losses = fastest(lambda: [loss(np.array(values), *piece) for piece in pieces], 20)
     np.testing.assert_allclose(-found, [[total, *gradient] for total, gradient in losses], rtol=1e-7, atol=1e-7)
-    row(name, f"{ours / rows * 1e9:.1f}", f"{theirs / rows * 1e9:.1f}", f"{ours / theirs:.2f}x")
+    row(
+        name.replace(SIX_PARTS, "q-learning with six parts"),
+        f"{ours / rows * 1e9:.1f}",
+        f"{theirs / rows * 1e9:.1f}",
+        f"{ours / theirs:.2f}x",
+    )
 
 
 def main():
@@ -93,6 +141,8 @@ def main():
     table = coded(study(256, 1200))
     compare("q-learning", table, delta_loss, [0.3, 4.0], (table["choice"], table["reward"]))
     compare("actor-critic", table, actor_critic_loss, [0.3, 0.2], (table["choice"], table["reward"]))
+    values = [0.3, 4.0, 0.2, 0.1, 0.2, 0.3, 0.2, 0.5, 0.05]
+    compare(SIX_PARTS, table, six_parts_loss, values, (table["choice"], table["reward"]))
     events = pb.read(pb.simulate("transition-rate", "concurrent-vi", subjects=256))
     stays = events.segments
     columns = (stays["location"], stays["duration"], stays["reward"], stays["destination"] >= 0)
@@ -100,6 +150,7 @@ def main():
     trials = pb.read(pb.simulate("hybrid", "two-step", subjects=256, trials=600))
     columns = (trials.state, trials.choice, trials.reward)
     compare("sarsa+eligibility-trace", trials, two_step_loss, [0.3, 4.0, 0.5], columns)
+    compare("hybrid(by_stage=True)", trials, staged_hybrid_loss, [0.3, 4.0, 0.5, 0.6, 0.2, 0.4, 3.0], columns)
     del os.environ["PUZZLEBOX_THREADS"]
 
 

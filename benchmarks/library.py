@@ -1,9 +1,7 @@
-"""Library calls once compiled, on tables in memory: growth with ten times the subjects, and with a second core."""
-
-import os
+"""Library calls once compiled, on tables in memory, and their growth with ten times the subjects."""
 
 from commands import scheduled
-from common import fastest, row, study
+from common import fastest, row
 
 import puzzlebox as pb
 
@@ -24,12 +22,6 @@ def main():
     for name, call in CALLS.items():
         times = [fastest(lambda table=table, call=call: call(table), 1)[0] for table in tables]
         row(name, *(f"{seconds:.3f}" for seconds in times), f"{times[2] / times[1]:.1f}x")
-    trials, times = pb.read(study(4000, 1000)), []
-    for threads in "12":
-        os.environ["PUZZLEBOX_THREADS"] = threads
-        times.append(fastest(lambda: pb.fit("q-learning", trials), 2)[0])
-    del os.environ["PUZZLEBOX_THREADS"]
-    row("fit, 4,000 x 1,000, on one core and on two", *(f"{each:.2f}" for each in times), f"{times[0] / times[1]:.2f}x")
 
 
 if __name__ == "__main__":

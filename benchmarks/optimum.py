@@ -1,7 +1,7 @@
-"""How often the default search falls short of the best of 120 random starts, by more than 0.01, on the real mice."""
+"""How often the default search falls short of the best of 120 random starts, by more than 0.01."""
 
 import numpy as np
-from common import row
+from common import SIX_PARTS, row, study
 
 import puzzlebox as pb
 from puzzlebox.inference.likelihood import Likelihood
@@ -25,11 +25,17 @@ def main():
     first_trials = mice.select(mice.table["trial"].to_numpy() <= 80)
     cases = {"subjects": (mice, "subject"), "sessions": (mice, "session"), "80 trials": (first_trials, "session")}
     row("units that fall short (largest gap)", "of", "mle", "map")
-    for model in ("q-learning", "q-learning+asymmetry+forgetting"):
-        for label, (data, by) in cases.items():
-            likelihood = Likelihood.of(model, data, by)
-            gaps = [shortfalls(kind(likelihood)) for kind in (Objective, Posterior)]
-            row(f"{model}, {label}", len(gaps[0]), *(f"{(gap > 0.01).sum()} ({max(gap.max(), 0):.2f})" for gap in gaps))
+    fits = [
+        (model, label, *case)
+        for model in ("q-learning", "q-learning+asymmetry+forgetting")
+        for label, case in cases.items()
+    ]
+    fits += [("hybrid(by_stage=True)", "people", pb.datasets.load("people-two-step"), "subject")]
+    fits += [(SIX_PARTS, "simulated", pb.read(study(100, 200, seed=7)), "subject")]
+    for model, label, data, by in fits:
+        gaps = [shortfalls(kind(Likelihood.of(model, data, by))) for kind in (Objective, Posterior)]
+        cells = (f"{(gap > 0.01).sum()} ({max(gap.max(), 0):.2f})" for gap in gaps)
+        row(f"{model.replace(SIX_PARTS, 'six parts')}, {label}", len(gaps[0]), *cells)
 
 
 if __name__ == "__main__":

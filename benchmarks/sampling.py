@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from common import coded, row, run_measured, study
+from common import coded, row, run_measured, study, two_step_study
 from platformdirs import user_cache_path
 from scipy.special import expit
 
@@ -25,8 +25,8 @@ import puzzlebox as pb
 HERE = Path(__file__).parent
 
 
-def stan_program():
-    source = user_cache_path("puzzlebox-benchmarks", ensure_exists=True) / "delta_rule.stan"
+def stan_program(name):
+    source = user_cache_path("puzzlebox-benchmarks", ensure_exists=True) / f"{name}.stan"
     if not source.exists() or source.read_text() != (HERE / source.name).read_text():
         shutil.copy(HERE / source.name, source)
     subprocess.run(["make", "-s", source.with_suffix("")], cwd=os.environ["CMDSTAN"], check=True)
@@ -35,8 +35,11 @@ def stan_program():
 
 def stan_posterior(table, chains, draws, *adaptation):
     """Chains x draws by name, and the CPU seconds that they took."""
-    program, shape, seconds, tables = stan_program(), (table["subject"].nunique(), -1), 0.0, []
-    data = {name: coded(table)[name].to_numpy().reshape(shape).tolist() for name in ("choice", "reward")}
+    program, table = (
+        (stan_program("hybrid"), table) if "state2" in table else (stan_program("delta_rule"), coded(table))
+    )
+    shape, seconds, tables = (table["subject"].nunique(), -1), 0.0, []
+    data = {name: table[name].to_numpy().reshape(shape).tolist() for name in table.columns.drop(["subject", "trial"])}
     with tempfile.TemporaryDirectory() as folder:
         given, output = Path(folder, "data.json"), Path(folder, "draws.csv")
         given.write_text(json.dumps(data | {"subjects": shape[0], "trials": len(table) // shape[0]}))
@@ -67,19 +70,24 @@ def write_fixture():
 
 
 def main():
-    row("worst bulk ESS per CPU second", "puzzlebox", "Stan", "ratio")
-    for subjects, trials in ((20, 100), (40, 600)):
-        table = study(subjects, trials, "bandit(probabilities=(0.7, 0.3))", seed=2)
-        pb.fit("q-learning", table, method="bayes", max_draws=10)
-        start = time.process_time()
-        fit = pb.fit("q-learning", table, method="bayes")
+    bandit = "bandit(probabilities=(0.7, 0.3))"
+    cases = [("q-learning", study(*size, bandit, seed=2)) for size in ((20, 100), (40, 600))]
+    row("worst bulk ESS per CPU second", "puzzlebox", "our wall (s)", "Stan", "ratio", "medians apart")
+    for model, table in (*cases, ("hybrid", two_step_study(40, 200))):
+        pb.fit(model, table, method="bayes", max_draws=10)
+        start, wall = time.process_time(), time.perf_counter()
+        fit = pb.fit(model, table, method="bayes")
         ours = min(fit.parameters["ess_bulk"].min(), fit.group["ess_bulk"].min()) / (time.process_time() - start)
-        cells = ["no CMDSTAN", ""]
+        cells = [f"{ours:.0f}", f"{time.perf_counter() - wall:.1f}"]
         if "CMDSTAN" in os.environ:
             draws, seconds = stan_posterior(table, 2, 1000)
             theirs = min(array_stats.ess(each) for each in draws.values()) / seconds
-            cells = [f"{theirs:.2f}", f"{ours / theirs:.0f}x"]
-        row(f"{subjects} subjects x {trials} trials", f"{ours:.0f}", *cells)
+            spreads = np.array([draws[f"spread.{number + 1}"].ravel() for number in range(len(fit.names))])
+            apart = np.abs(fit.group.query("term == 'sd'")["estimate"] - np.median(spreads, axis=1)) / spreads.std(
+                axis=1
+            )
+            cells += [f"{theirs:.2f}", f"{ours / theirs:.0f}x", f"{apart.max():.2f} sd"]
+        row(f"{model}, {table['subject'].nunique()} x {table['trial'].max()}", *cells)
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ def test_an_analysis_that_is_stopped_in_recovery_leaves_a_report_and_is_taken_up
         patch.setattr(running, "recovery_of", stopped)
         run(command)
     assert "had not got that far" in (report / "report.html").read_text()
-    assert (report / "check.csv").exists() and not (report / "recovery.csv").exists()
+    assert (report / "checks.csv").exists() and not (report / "recovery.csv").exists()
     assert run(command) == 0
     assert "had not got that far" not in (report / "report.html").read_text()
     assert (report / "recovery.csv").exists() and not (report / ".pieces").exists()

@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import norm
 
 import puzzlebox as pb
+from puzzlebox.engine.native import machine_code
 from puzzlebox.inference.hierarchical import mcmc, sampler
 from puzzlebox.inference.hierarchical.empirical_bayes import empirical_bayes
-from puzzlebox.inference.hierarchical.group_moves import Dice
 from puzzlebox.inference.hierarchical.population import Population
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.progress import listening
@@ -26,7 +26,7 @@ def test_the_force_on_the_group_is_the_gradient_of_its_density(table):
     runner = mcmc._Runner(
         empirical_bayes(likelihood, Population.of(likelihood, ["learning_rate ~ dose"]).regressors), 1, 0
     )
-    sweeps = sampler.Sweeps(runner.posterior, runner.model, runner.tuning, runner.state, Dice([[0]]))
+    sweeps = sampler.Sweeps(runner.posterior, runner.model, runner.tuning, runner.state, np.random.default_rng(0))
     sweeps.carried.place.point[:], group = sweeps.move.place.point, sweeps.group
     sweeps.pick_up(sweeps.items)
 
@@ -62,7 +62,7 @@ def test_a_unit_with_two_modes_spends_the_right_share_of_time_in_each():
 
 
 def test_draws_do_not_depend_on_the_number_of_cores(table, monkeypatch):
-    monkeypatch.setattr(mcmc, "_WORK_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(machine_code, "_ROWS_WORTH_A_THREAD", 100)
     found = []
     for threads in "124":
         monkeypatch.setenv("PUZZLEBOX_THREADS", threads)

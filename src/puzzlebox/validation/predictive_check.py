@@ -17,6 +17,7 @@ from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.optimize.objective import Objective, Posterior
 from puzzlebox.inference.optimize.starts import ROUGH
+from puzzlebox.parallel.threads import across_cores
 from puzzlebox.progress import track
 from puzzlebox.results import Note, Result
 from puzzlebox.simulation import design_of
@@ -88,8 +89,9 @@ def check(fit: Fit, *, task: TaskLike | None = None, copies: int = _USUAL_REPLIC
     experiment, values = _Experiment(fit, design_of(fit.data, task), seed), _usable_values(fit)
     observed = experiment.summaries(fit.data).dropna()
     simulated = np.empty((copies, len(observed)))
+    runs = across_cores(lambda number: experiment.summaries(experiment.replicate(values, 0, number)), range(copies))
     for number in track(f"Running {fit.model} freely", range(copies)):
-        simulated[number] = experiment.summaries(experiment.replicate(values, 0, number)).reindex(observed.index)
+        simulated[number] = next(runs).reindex(observed.index)
     defined = np.isfinite(simulated).mean(axis=0) >= 0.9
     if not defined.any():
         raise PuzzleboxError("These data are too short to give any summary of behaviour.")

@@ -20,6 +20,7 @@ HEADER = ("next_item", "items", "items_per_call", "spare_row", "order", "starts"
 
 _ROWS_PER_CALL = 1 << 21  # after which Ctrl-C gets its turn
 _ROWS_WORTH_A_THREAD = 30_000
+_ROWS_WORTH_THE_LOCK = 4000  # which takes tens of microseconds to hand to another thread and back
 
 _compiling = threading.RLock()
 
@@ -66,7 +67,9 @@ class Code:
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _target())  # which owns the code
         self._engine.add_object_file(binding.ObjectFileRef.from_data(machine_code))
         self._engine.finalize_object()
-        self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._engine.get_function_address("run"))
+        address = self._engine.get_function_address("run")
+        self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+        self._run_briefly = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(address)  # without letting go of Python's lock
 
     def on_items(self, arrays: Buffers) -> Callable[[Integers], None]:
         """A function that runs a kernel without a loop on some items of these arrays."""
@@ -88,11 +91,12 @@ class Code:
         for group in arrays:
             numbers += group.addresses
         arguments = (ctypes.c_int64 * len(numbers)).from_buffer(array("q", numbers))
+        run = self._run if rows > _ROWS_WORTH_THE_LOCK else self._run_briefly
 
         def take_items(keeping_alive: object = arrays) -> None:  # a helper may outlast a caller that was interrupted
             while arguments[0] < arguments[1]:
                 stop_if_abandoned()
-                self._run(arguments)
+                run(arguments)
 
         together(take_items, 1 + rows // _ROWS_WORTH_A_THREAD)
 

@@ -1,6 +1,5 @@
 """The group's part of some Markov chains, whose number is the first axis of every array."""
 
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,28 +25,6 @@ class Group(NamedTuple):
         """Another like it, from such vectors."""
         parts = np.split(flat, np.cumsum([part[0].size for part in self[:-1]]), axis=1)
         return Group(*(part.reshape(like.shape) for part, like in zip(parts, self, strict=True)))
-
-
-class Dice:
-    """A generator for each chain, so that its draws do not depend on which others run beside it."""
-
-    def __init__(self, seeds: Sequence[Sequence[int]]) -> None:
-        self.generators = [np.random.default_rng(seed) for seed in seeds]
-
-    def _each(self, draw: Callable[[np.random.Generator], Floats]) -> Floats:
-        return np.array([draw(generator) for generator in self.generators])
-
-    def normal(self, *shape: int) -> Floats:
-        """Standard normals."""
-        return self._each(lambda generator: generator.standard_normal(shape))
-
-    def exponential(self, *shape: int) -> Floats:
-        """Minus the logarithms of uniform numbers."""
-        return self._each(lambda generator: generator.standard_exponential(shape))
-
-    def chi_squared(self, freedom: Floats) -> Floats:
-        """One for each of these degrees of freedom."""
-        return self._each(lambda generator: generator.chisquare(freedom))
 
 
 class GroupModel:
@@ -100,7 +77,7 @@ class GroupModel:
             by_coefficients - distance / regressors.coefficient_spreads, by_spreads, by_deviations
         ).flat
 
-    def draw(self, group: Group, points: Floats, dice: Dice) -> Group:
+    def draw(self, group: Group, points: Floats, generator: np.random.Generator) -> Group:
         """Coefficients and deviations together, given the spreads, and then the spreads given those."""
         regressors, spreads = self.regressors, np.exp(group.log_spreads)
         weight, deviations = spreads[..., 0] ** -2, group.deviations
@@ -116,19 +93,19 @@ class GroupModel:
             response = np.linalg.solve(own_precision, coupling).mT
             precision -= (response @ coupling).sum(axis=1)
             linear -= times(response, own_linear).sum(axis=1)
-        coefficients = _normal(dice, precision, linear)
+        coefficients = _normal(generator, precision, linear)
         if self.nested:
-            deviations = _normal(dice, own_precision, own_linear - times(coupling, coefficients[:, None]))
+            deviations = _normal(generator, own_precision, own_linear - times(coupling, coefficients[:, None]))
 
         residuals = points - self.unit_means(Group(coefficients, group.log_spreads, deviations))
         squares = [(residuals**2).sum(axis=1)[..., None], (deviations**2).sum(axis=1) * spreads[..., 1:] ** 2]
         # Propose from the posterior under a prior that is flat in the logarithm, and let the real prior accept.
-        proposed = np.log(np.concatenate(squares, axis=2) / dice.chi_squared(self._counts)) / 2
+        proposed = np.log(np.concatenate(squares, axis=2) / generator.chisquare(self._counts, spreads.shape)) / 2
         gain = self._log_prior_of_spreads(proposed)[0] - self._log_prior_of_spreads(group.log_spreads)[0]
-        new = np.where(-dice.exponential(*self._counts.shape) < gain, proposed, group.log_spreads)
+        new = np.where(-generator.exponential(size=gain.shape) < gain, proposed, group.log_spreads)
         return Group(coefficients, new, deviations * np.exp(group.log_spreads - new)[:, None, :, 1:])
 
 
-def _normal(dice: Dice, precision: Floats, linear: Floats) -> Floats:
-    noise = times(np.linalg.cholesky(precision), dice.normal(*linear.shape[1:]))
+def _normal(generator: np.random.Generator, precision: Floats, linear: Floats) -> Floats:
+    noise = times(np.linalg.cholesky(precision), generator.normal(size=linear.shape))
     return np.linalg.solve(precision, (linear + noise)[..., None])[..., 0]

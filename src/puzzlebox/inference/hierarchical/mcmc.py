@@ -7,16 +7,14 @@ import jax
 import numpy as np
 
 from puzzlebox.arrays import Floats, Integers
-from puzzlebox.engine.backend import Tree
 from puzzlebox.inference.hierarchical.empirical_bayes import EmpiricalBayes
 from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, times
-from puzzlebox.inference.hierarchical.group_moves import Dice, Group, GroupModel
+from puzzlebox.inference.hierarchical.group_moves import Group, GroupModel
 from puzzlebox.inference.hierarchical.importance import Proposal
 from puzzlebox.inference.hierarchical.population import Regressors
 from puzzlebox.inference.hierarchical.sampler import State, Sweeps, Tuning
 from puzzlebox.parallel.checkpoints import Arrays
 from puzzlebox.parallel.pieces import remembered
-from puzzlebox.parallel.threads import across_cores, core_count
 from puzzlebox.progress import advance
 
 WORST_R_HAT, LEAST_ESS = 1.01, 400
@@ -24,7 +22,6 @@ _WARM_UP = ((25, 0.5), (50, 0.3), (75, 0.2), (50, 0.08))  # sweeps, and how fast
 _FIRST_DRAWS, _THINNED = 400, 1000
 _DRAWN = ("points", "coefficients", "spreads", "deviations")
 _WORK_PER_BLOCK = 3e7  # rows x parameters x chains x sweeps, after which progress is reported and kept
-_WORK_WORTH_A_THREAD = 50_000  # rows x parameters x chains
 _MOST_NUMBERS = 100_000_000  # in all the draws together
 _LEAPS, _MOST_LEAPS, _GROUP_LEAPS = 3, 16, 4
 _MODES_SOUGHT, _MODE_MATTERS = 8, 3.0  # starts for each unit; log density below its best
@@ -110,9 +107,7 @@ class _Runner:
         self.work = max(1, likelihood.units.lengths.sum()) * len(likelihood.space.free) * chains
         self.blocks, self.done = 0, dict[str, int]()
         generator = np.random.default_rng(seed)
-        self.state: State = _joined(
-            [self._scattered(start, mode, generator) for mode in self._modes(start, chains, generator)]
-        )
+        self.state = self._scattered(start, self._modes(start, chains, generator), generator)
         left_to_prior = (np.einsum("uii->ui", solution.given_means) / solution.spreads[:, 0] ** 2).mean(axis=0)
         group_leaps = _GROUP_LEAPS * int(left_to_prior.max() > 0.3 or self.model.nested)
         nobody = Proposal(start.points[:0], solution.given_means[:0], np.arange(0))
@@ -132,16 +127,18 @@ class _Runner:
             -1, units
         )
         furthest = (np.abs(points - start.points).max(axis=2) * matters).argmax(axis=0)
-        other = np.where(matters.any(axis=0)[:, None], points[furthest, np.arange(units)], start.points)
+        other = np.where(matters.max(axis=0)[:, None], points[furthest, np.arange(units)], start.points)
         return np.array([other if chain % 2 else start.points for chain in range(chains)])
 
     def _scattered(self, start: EmpiricalBayes, modes: Floats, generator: np.random.Generator) -> State:
         """A start that is more spread out than the posterior, so that chains which agree have something to show."""
-        solution, normal = start.solution, generator.normal
-        points = modes + 1.5 * times(np.linalg.cholesky(solution.given_means), normal(size=start.points.shape))
-        log_spreads = np.log(solution.spreads) + 0.3 * normal(size=solution.spreads.shape)
-        group = Group(solution.draw_coefficients(generator, 1), log_spreads[None], solution.deviations[None])
-        return State(points[None], group, np.full((1, len(points)), -0.7), np.array([-1.0]))
+        solution, normal, chains = start.solution, generator.normal, len(modes)
+        points = modes + 1.5 * times(np.linalg.cholesky(solution.given_means), normal(size=modes.shape))
+        log_spreads = np.log(solution.spreads) + 0.3 * normal(size=(chains, *solution.spreads.shape))
+        group = Group(
+            solution.draw_coefficients(generator, chains), log_spreads, np.stack([solution.deviations] * chains)
+        )
+        return State(points, group, np.full(modes.shape[:2], -0.7), np.full(chains, -1.0))
 
     def run(self, sweeps: int, activity: str, total: int, names: tuple[str, ...] = ()) -> dict[str, Floats]:
         """More sweeps of every chain, as chains x sweeps x ... They count towards an activity's total."""
@@ -162,20 +159,10 @@ class _Runner:
         return block, self.seed, self.blocks, self.state, self.tuning, self.model.regressors, likelihood
 
     def _block(self, count: int, names: tuple[str, ...]) -> Arrays:
-        def run(chains: Integers) -> list[Floats]:
-            own = jax.tree.map(lambda array: array[chains], self.state)
-            dice = Dice([(self.seed, self.blocks, chain) for chain in chains])
-            sweeps = Sweeps(self.posterior, self.model, self.tuning, own, dice)
-            draws = [sweeps.sweep() for _ in range(count)]
-            return [
-                *(np.stack([draw[name] for draw in draws], axis=1) for name in names),
-                *jax.tree.leaves(sweeps.state),
-            ]
-
-        # Each core takes whole chains if they divide evenly. Otherwise the cores share each replay.
-        chains, cores = np.arange(len(self.state.points)), core_count()
-        apart = len(chains) % cores == 0 and self.work > cores * _WORK_WORTH_A_THREAD
-        return tuple(_joined(list(across_cores(run, np.split(chains, cores if apart else 1)))))
+        generator = np.random.default_rng([self.seed, self.blocks])
+        sweeps = Sweeps(self.posterior, self.model, self.tuning, self.state, generator)
+        draws = [sweeps.sweep() for _ in range(count)]
+        return (*(np.stack([draw[name] for draw in draws], axis=1) for name in names), *jax.tree.leaves(sweeps.state))
 
     def let_jump(self, slowest: Integers, points: Floats) -> None:
         """Add units to those that try jumps, up to a tenth of all, to wherever any chain's draws or all of them lie."""
@@ -215,7 +202,3 @@ class _Runner:
                 centres, 0 * log_steps, gradients, (hessian + hessian.mT) / 2
             )
             self.tuning = self.tuning._replace(approximation=approximation)
-
-
-def _joined(chains: list[Tree]) -> Tree:
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *chains)

@@ -18,7 +18,7 @@ from puzzlebox.arrays import Floats, Integers
 from puzzlebox.engine.in_place import updater
 from puzzlebox.inference.hierarchical import unit_moves
 from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation
-from puzzlebox.inference.hierarchical.group_moves import Dice, Group, GroupModel
+from puzzlebox.inference.hierarchical.group_moves import Group, GroupModel
 from puzzlebox.inference.hierarchical.importance import Proposal
 from puzzlebox.inference.hierarchical.unit_moves import Carried, Chances, Place, Probe, Setting, Trajectory
 from puzzlebox.inference.optimize.objective import Posterior
@@ -49,8 +49,10 @@ class Tuning(NamedTuple):
 class Sweeps:
     """Some chains that advance together. Its arrays have an item for each unit of each chain."""
 
-    def __init__(self, posterior: Posterior, model: GroupModel, tuning: Tuning, state: State, dice: Dice) -> None:
-        self.posterior, self.model, self.tuning, self.dice = posterior, model, tuning, dice
+    def __init__(
+        self, posterior: Posterior, model: GroupModel, tuning: Tuning, state: State, generator: np.random.Generator
+    ) -> None:
+        self.posterior, self.model, self.tuning, self.generator = posterior, model, tuning, generator
         self.group, self.log_group_step, self.shape = state.group, state.log_group_step, state.points.shape
         (chains, units, size), self.smooth = self.shape, posterior.likelihood.model.smooth
         self.items = np.arange(chains * units)
@@ -87,17 +89,17 @@ class Sweeps:
 
     def sweep(self) -> dict[str, Floats]:
         """Make the three moves, and return a draw."""
-        (chains, units, size), place, dice = self.shape, self.move.place, self.dice
+        place, generator = self.move.place, self.generator
         if len(self.tuning.jumps.units):
             self._jump()
-        jitter, threshold = dice.exponential(2, units).swapaxes(0, 1).reshape(2, -1)
+        jitter, threshold = generator.exponential(size=(2, len(self.items)))
         self.chances.step[:], self.chances.log_uniform[:] = _jittered(self.move.log_step, jitter), -threshold
-        self.move.momentum[:] = dice.normal(units, size).reshape(-1, size)
-        self.move.leaps_left[:] = np.tile(self.tuning.leaps, chains)
+        generator.standard_normal(out=self.move.momentum)
+        self.move.leaps_left[:] = np.tile(self.tuning.leaps, self.shape[0])
         self._trajectories(self.items)
 
         points, gradients = place.point.reshape(self.shape).copy(), place.gradient.reshape(self.shape).copy()
-        self._set_group(group := self.model.draw(self.group, points, dice))
+        self._set_group(group := self.model.draw(self.group, points, generator))
         draw = {"points": points, "gradients": gradients, "spreads": np.exp(group.log_spreads)}
         draw |= {"coefficients": group.coefficients, "deviations": group.deviations}
         return draw | {"group_gradient": self._carry_units()} if self.tuning.group_leaps else draw
@@ -120,18 +122,17 @@ class Sweeps:
 
     def _jump(self) -> None:
         """Choose among the present point and many proposed ones, by their importance weights."""
-        jumps, generators = self.tuning.jumps, self.dice.generators
+        jumps, generator = self.tuning.jumps, self.generator
         items = self.items.reshape(self.shape[:2])[:, jumps.units]
-        shape = (_JUMPS, 1, len(jumps.units), 1)
-        proposed = [
-            np.take_along_axis(jumps.draw(each, _JUMPS), each.integers(len(jumps.centres), size=shape), axis=1)
-            for each in generators
+        components = generator.integers(len(jumps.centres), size=(_JUMPS, *items.shape)), np.arange(items.shape[1])
+        proposed = jumps._replace(centres=jumps.centres[components], roots=jumps.roots[components]).draw(generator, 1)[
+            0
         ]
-        points = np.concatenate([self.move.place.point[items][None], np.concatenate(proposed, axis=1)])
+        points = np.concatenate([self.move.place.point[items][None], proposed])
         means, spreads = self.setting.mean[items], np.exp(self.setting.log_spread[items])
         log_weights = jumps.log_target(self.posterior, points, means, spreads)
         log_weights -= np.logaddexp.reduce(jumps.log_density(points[:, :, None]), axis=2)
-        chosen = (log_weights - np.log(self.dice.exponential(1 + _JUMPS, items.shape[1])).swapaxes(0, 1)).argmax(axis=0)
+        chosen = (log_weights + generator.gumbel(size=log_weights.shape)).argmax(axis=0)
         self.move.place.point[items] = np.take_along_axis(points, chosen[None, ..., None], axis=0)[0]
         self._look_around(items[chosen > 0])
 
@@ -154,8 +155,11 @@ class Sweeps:
             copy[:] = own
         self.pick_up(self.items)
         before, (log_density, first_gradient), mass = self.group, self._weighed(False), self.tuning.group_mass
-        jitter, threshold = self.dice.exponential(2).T
-        step, momentum = _jittered(self.log_group_step, jitter)[:, None], self.dice.normal(len(mass)) * np.sqrt(mass)
+        jitter, threshold = self.generator.exponential(size=(2, self.shape[0]))
+        step, momentum = (
+            _jittered(self.log_group_step, jitter)[:, None],
+            self.generator.normal(size=first_gradient.shape) * np.sqrt(mass),
+        )
         energy, position, gradient = (momentum**2 / mass).sum(axis=1) / 2 - log_density, before.flat, first_gradient
         with np.errstate(all="ignore"):  # a trajectory that diverges is rejected
             for _ in range(self.tuning.group_leaps):
