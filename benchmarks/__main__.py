@@ -13,6 +13,7 @@ ALL = (
     "planning",
     "sampling",
     "optimum",
+    "calibration",
     "library",
     "commands",
     "reading",

@@ -8,15 +8,17 @@ data {
 parameters {
   vector[2] centre;
   vector<lower=0>[2] spread;
+  cholesky_factor_corr[2] root;
   matrix[subjects, 2] deviation;
 }
 transformed parameters {
-  vector[subjects] learning_rate = inv_logit(centre[1] + spread[1] * col(deviation, 1));
-  vector[subjects] inverse_temperature = exp(centre[2] + spread[2] * col(deviation, 2));
+  vector[subjects] learning_rate = inv_logit(centre[1] + spread[1] * (deviation * root[1]'));
+  vector[subjects] inverse_temperature = exp(centre[2] + spread[2] * (deviation * root[2]'));
 }
 model {
   centre ~ normal([logit(0.3), log(4)]', 1.5);
   spread ~ normal(0, 1);
+  root ~ lkj_corr_cholesky(2);
   to_vector(deviation) ~ std_normal();
   for (s in 1 : subjects) {
     array[2] real value = {0, 0};
@@ -28,4 +30,7 @@ model {
     }
     choice[s] ~ bernoulli_logit(inverse_temperature[s] * advantage);
   }
+}
+generated quantities {
+  real correlation = root[2, 1];
 }

@@ -8,18 +8,20 @@ data {
 parameters {
   vector[5] centre;
   vector<lower=0>[5] spread;
+  cholesky_factor_corr[5] root;
   matrix[subjects, 5] deviation;
 }
 transformed parameters {
-  vector[subjects] learning_rate = inv_logit(centre[1] + spread[1] * col(deviation, 1));
-  vector[subjects] inverse_temperature = exp(centre[2] + spread[2] * col(deviation, 2));
-  vector[subjects] trace_decay = inv_logit(centre[3] + spread[3] * col(deviation, 3));
-  vector[subjects] model_based_weight = inv_logit(centre[4] + spread[4] * col(deviation, 4));
-  vector[subjects] stickiness = centre[5] + spread[5] * col(deviation, 5);
+  vector[subjects] learning_rate = inv_logit(centre[1] + spread[1] * (deviation * root[1]'));
+  vector[subjects] inverse_temperature = exp(centre[2] + spread[2] * (deviation * root[2]'));
+  vector[subjects] trace_decay = inv_logit(centre[3] + spread[3] * (deviation * root[3]'));
+  vector[subjects] model_based_weight = inv_logit(centre[4] + spread[4] * (deviation * root[4]'));
+  vector[subjects] stickiness = centre[5] + spread[5] * (deviation * root[5]');
 }
 model {
   centre ~ normal([logit(0.3), log(4), 0, 0, 0]', 1.5);
   spread ~ normal(0, 1);
+  root ~ lkj_corr_cholesky(2);
   to_vector(deviation) ~ std_normal();
   for (s in 1 : subjects) {
     array[2] real first = {0, 0};
@@ -42,4 +44,7 @@ model {
     1 ~ bernoulli_logit(planning * planned + (inverse_temperature[s] - planning) * learned + stickiness[s] * repeats);
     1 ~ bernoulli_logit(inverse_temperature[s] * at_second);
   }
+}
+generated quantities {
+  real correlation = root[2, 1];
 }

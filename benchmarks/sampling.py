@@ -47,7 +47,7 @@ def stan_posterior(table, chains, draws, *adaptation):
             files = ("data", f"file={given}", "output", f"file={output}", "random", f"seed={chain}")
             seconds += run_measured(program, "sample", f"num_samples={draws}", *adaptation, *files)[1]
             tables.append(pd.read_csv(output, comment="#"))
-    names = [name for name in tables[0] if not name.endswith("__") and not name.startswith("deviation")]
+    names = [name for name in tables[0] if not name.endswith("__") and not name.startswith(("deviation", "root"))]
     return {name: np.stack([each[name] for each in tables]) for name in names}, seconds
 
 

@@ -1,5 +1,6 @@
 """Every example in the manual runs, every link leads somewhere, and the reference is up to date."""
 
+import os
 import re
 import runpy
 import shlex
@@ -24,11 +25,11 @@ def commands(block):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.lstrip().startswith("puzzlebox ")]
 
 
-def run_examples(page, shells=("sh",)):
+def run_examples(page, shells=("sh",), real_data=False):
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for block in FENCED.finditer(text):
         language, code = block.groups()
-        if language == "python":
+        if language == "python" and (real_data or "# needs the real data" not in code):
             blank_lines = "\n" * text.count("\n", 0, block.start(2))  # so that a traceback names the page's own line
             exec(compile(blank_lines + code, str(page), "exec"), namespace)
         elif language in shells:
@@ -64,7 +65,10 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, empty_folder):
-    run_examples(page)
+    folders = list(Path(os.environ["PUZZLEBOX_DATA"]).glob("*/")) if os.environ.get("PUZZLEBOX_DATA") else []
+    for folder in folders if page.stem == "effects" else ():
+        (empty_folder / folder.name).symlink_to(folder)
+    run_examples(page, real_data=bool(folders))
 
 
 @pytest.mark.slow

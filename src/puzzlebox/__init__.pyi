@@ -61,6 +61,8 @@ from .signals import export as export
 from .signals import regressors as regressors
 from .signals import signal as signal
 from .validation.drift import drift as drift
+from .validation.learning_course import Course as Course
+from .validation.learning_course import course as course
 from .validation.predictive_check import FitCheck as FitCheck
 from .validation.predictive_check import check as check
 from .validation.recovery import Recovery as Recovery

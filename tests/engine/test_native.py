@@ -216,3 +216,17 @@ def test_what_no_parameter_reaches_is_computed_once_and_gives_the_same_likelihoo
     np.testing.assert_allclose(whole.at(values, free=free), expected, rtol=1e-10)
     later = whole.but(units=whole.units.take(np.array([1, 3, 4]))).trimmed()
     np.testing.assert_allclose(later.at(values[[1, 3, 4]], free=free), expected[[1, 3, 4]], rtol=1e-10)
+
+
+class Gapped(pb.Model):
+    columns = ("x",)
+
+    def preferences(self, trial):
+        return jnp.array([0.0, jnp.nansum(trial.columns["x"] * jnp.array([1.0, 0.0]) + 1)])
+
+
+def test_an_empty_cell_times_zero_is_still_empty():
+    table = pd.DataFrame({"choice": ["a", "b", "b"], "reward": [1, 0, 1], "x": [0.5, np.nan, 1.0]})
+    expected = -np.logaddexp(0, [2.5, 0, -3]).sum()
+    assert pb.log_likelihood(Gapped, table) == pytest.approx(expected)
+    assert pb.replay(Gapped, table)["log_likelihood"].sum() == pytest.approx(expected)

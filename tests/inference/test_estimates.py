@@ -162,3 +162,32 @@ def test_em_doubts_a_learning_rate_of_subjects_who_toss_coins():
 @pytest.mark.parametrize("size", [1, 5, 24, 25])
 def test_the_stored_points_are_scipys(size):
     np.testing.assert_array_equal(_even_points(1023, size), stats.qmc.Sobol(size, scramble=False).random(1024)[1:])
+
+
+class Rooted(pb.model("q-learning")):
+    """It has no derivative while a value is still 0."""
+
+    power = pb.Parameter("of the values", 0.05, 3.0, 1.0)
+
+    def preferences(self, trial):
+        return self.inverse_temperature * self.option_values(trial) ** self.power
+
+
+def test_a_derivative_that_is_not_a_number_is_no_wall():
+    truth = {"learning_rate": 0.4, "inverse_temperature": 5, "power": 0.4}
+    table = pb.simulate(Rooted, "reversal", truth, trials=2000)
+    found = pb.fit(Rooted, table).parameters.iloc[0]
+    assert found["log_likelihood"] > pb.log_likelihood(Rooted, table, truth)
+    assert found["power_lower"] < 0.4 < found["power_upper"] < 0.9
+
+
+def test_intervals_reach_as_far_as_any_point_of_a_grid_that_is_high_enough():
+    table = pb.simulate(
+        "q-learning", "reversal", {"learning_rate": 0.1, "inverse_temperature": 1.5}, subjects=60, trials=90
+    )
+    fit = pb.fit("q-learning", table)
+    grid = np.stack(np.meshgrid(np.geomspace(1e-4, 1, 60), np.geomspace(0.05, 100, 60)), axis=-1).reshape(-1, 2)
+    heights = fit.likelihood(np.tile(grid, (60, 1)), np.repeat(np.arange(60), len(grid))).reshape(60, -1)
+    inside = heights > fit.estimates.log_likelihood[:, None] - 1.8
+    covered = ((grid >= fit.estimates.lower[:, None]) & (grid <= fit.estimates.upper[:, None])).all(axis=2)
+    assert inside.any(axis=1).all() and covered[inside].all()

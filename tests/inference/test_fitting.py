@@ -149,7 +149,7 @@ def test_pooled_fits_fixed_values_ranges_and_the_rows_of_the_input(table):
         ({"fix": {"lerning_rate": 0.5}}, "Did you mean"),
         ({"bounds": {"learning_rate": 0.5}}, "two rising"),
         ({"prior": {"learning_rate": "beta(1, 1)"}}, "no prior"),
-        ({"effect": "learning_rate ~ drug"}, "method em"),
+        ({"effect": "learning_rate ~ subject"}, "method em"),
         ({"method": "mcmc"}, "Unknown method"),
     ],
 )

@@ -9,8 +9,10 @@ from scipy import stats
 from scipy.special import expit
 
 import puzzlebox as pb
-from puzzlebox.inference.hierarchical import group_fit, mcmc
+from puzzlebox.inference.hierarchical import mcmc
+from puzzlebox.inference.hierarchical.covariances import Covariances
 from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, GaussianPosterior
+from puzzlebox.inference.hierarchical.group_table import GroupRows
 from puzzlebox.inference.hierarchical.population import Population, Regressors
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.objective import Posterior
@@ -62,9 +64,10 @@ def test_the_posterior_agrees_with_stans(stans_data, monkeypatch):
     sampled = pb.fit("q-learning", stans_data, method="bayes")
     draws = sampled.draws
     for name, theirs in STAN["posterior"].items():
-        kind, number = name.split(".")
+        kind, number = (*name.split("."), 1)[:2]
         parameter = sampled.names[min(int(number), 2) - 1]
         by_kind = {"centre": f"{parameter} mean", "spread": f"{parameter} sd"}
+        by_kind["correlation"] = "learning_rate correlation with inverse_temperature"
         ours = draws[by_kind[kind]] if kind in by_kind else draws[kind][..., int(number) - 1]
         for quantile, value in zip(STAN["quantiles"], theirs["at"], strict=True):
             ess = array_stats.ess(ours, method="quantile", prob=quantile)
@@ -85,37 +88,62 @@ def test_sampling_meets_its_diagnostics_or_names_what_to_distrust(sampled, stans
     assert hurried.parameters["status"].str.startswith("not converged").all()
 
 
-def test_the_gaussian_solution_equals_one_big_normal_distribution():
-    generator, subject = np.random.default_rng(0), np.array([0, 0, 1, 1, 1, 2])
-    predictors, varying = generator.normal(size=(2, 6, 2, 2))
+@pytest.mark.parametrize("nested", [False, True])
+def test_the_gaussian_solution_equals_one_big_normal_distribution(nested):
+    generator, subject = np.random.default_rng(0), np.array([0, 0, 1, 1, 1, 2]) if nested else np.arange(6)
+    predictors, varying = generator.normal(size=(2, 6, 3, 2))
+    unit_block, subject_block = (
+        (0 * subject, np.array([[1, 2], [1, 2], [3, 2]])) if nested else (subject % 4, np.zeros((6, 0), int))
+    )
+    covariances = Covariances(np.array([1, 0.5, 2]), np.array([False, True, False, True]), np.array([0, 2]))
+    priors = generator.normal(size=(3, 2)), np.full((3, 2), 1.3)
     regressors = Regressors(
-        predictors, varying, subject, generator.normal(size=(2, 2)), np.full((2, 2), 1.3), np.ones(2)
+        predictors, varying[..., : 2 * nested], subject, *priors, covariances, unit_block, subject_block
     )
-    observed, roots = generator.normal(size=(6, 2)), generator.normal(size=(6, 2, 4))
-    noise, spreads = roots @ roots.swapaxes(1, 2), generator.uniform(0.3, 1, (2, 3))
-    log_likelihoods = np.array([stats.multivariate_normal(cov=each).logpdf([0, 0]) for each in noise])
-    approximation = GaussianApproximation.touching(observed, log_likelihoods, np.zeros((6, 2)), np.linalg.inv(noise))
+    observed, roots = generator.normal(size=(6, 3)), generator.normal(size=(6, 3, 5))
+    noise, vector = roots @ roots.mT, generator.normal(-0.3, 0.4, 13)
+    log_likelihoods = np.array([stats.multivariate_normal(cov=each).logpdf([0, 0, 0]) for each in noise])
+    approximation = GaussianApproximation.touching(observed, log_likelihoods, np.zeros((6, 3)), np.linalg.inv(noise))
 
-    def brute_force(spreads):
-        prior = np.zeros((6, 2, 6, 2))
-        for p in range(2):
-            own = varying[:, p] * spreads[p, 1:]
-            prior[:, p, :, p] = 1.3**2 * predictors[:, p] @ predictors[:, p].T + spreads[p, 0] ** 2 * np.eye(6)
-            prior[:, p, :, p] += own @ own.T * (subject[:, None] == subject)
-        prior, mean = prior.reshape(12, 12), (predictors * regressors.coefficient_means).sum(axis=2).ravel()
-        total = prior + np.einsum("uv,uij->uivj", np.eye(6), noise).reshape(12, 12)
+    def brute_force(vector):
+        spreads, r, prior = (
+            np.exp(vector[:12]).reshape(4, 3),
+            vector[12] / np.hypot(1, vector[12]),
+            np.zeros((6, 3, 6, 3)),
+        )
+        blocks = [
+            np.outer(s, s) * (np.eye(3) + k % 2 * r * np.fliplr(np.diag([1, 0, 1]))) for k, s in enumerate(spreads)
+        ]
+        for u, v in np.ndindex(6, 6):
+            prior[u, :, v] = (
+                np.diag(1.3**2 * (predictors[u] * predictors[v]).sum(axis=1)) + (u == v) * blocks[unit_block[u]]
+            )
+            for term, block in enumerate(subject_block[subject[u]]) if subject[u] == subject[v] else ():
+                prior[u, :, v] += np.outer(varying[u, :, term], varying[v, :, term]) * blocks[block]
+        prior, mean = prior.reshape(18, 18), (predictors * regressors.coefficient_means).sum(axis=2).ravel()
+        total = prior + np.einsum("uv,uij->uivj", np.eye(6), noise).reshape(18, 18)
         gain = prior @ np.linalg.inv(total)
-        evidence = stats.multivariate_normal(mean, total).logpdf(observed.ravel())
-        return evidence, mean + gain @ (observed.ravel() - mean), np.diag(prior - gain @ prior)
+        density = stats.multivariate_normal(mean, total).logpdf(observed.ravel())
+        density += (stats.halfnorm.logpdf(spreads, scale=covariances.scales) + np.log(spreads)).sum()
+        density += stats.beta.logpdf(r, 2, 2, -1, 2) + 1.5 * np.log(1 - r**2)  # LKJ(2), and the Jacobian
+        return density, mean + gain @ (observed.ravel() - mean), np.diag(prior - gain @ prior)
 
-    solution, (evidence, points, variances) = (
-        GaussianPosterior(regressors, approximation, spreads),
-        brute_force(spreads),
-    )
-    assert solution.log_evidence == pytest.approx(evidence)
+    solution, (density, points, variances) = GaussianPosterior(regressors, approximation, vector), brute_force(vector)
+    assert solution.log_posterior == pytest.approx(density)
     np.testing.assert_allclose([solution.points.ravel(), solution.variances.ravel()], [points, variances])
-    rises = [brute_force(spreads * np.exp(1e-6 * step))[0] - evidence for step in np.eye(6).reshape(6, 2, 3)]
-    np.testing.assert_allclose(solution.gradient.ravel(), np.array(rises) / 1e-6, atol=1e-4)
+    rises = [brute_force(vector + step)[0] - density for step in 1e-6 * np.eye(13)]
+    np.testing.assert_allclose(solution.gradient, np.array(rises) / 1e-6, atol=1e-4)
+
+
+def test_the_prior_of_four_parameters_correlations_is_lkj():
+    covariances, generator = Covariances(np.ones(4), np.array([True]), np.arange(4)), np.random.default_rng(0)
+    proposal = stats.t(3, scale=0.5)
+    vectors = np.pad(slants := proposal.rvs((200_000, 6), random_state=generator), ((0, 0), (4, 0)))
+    log_prior = covariances.with_prior(vectors, roots := covariances.roots(vectors), 0 * roots)[0]
+    weights = np.exp(log_prior - 4 * stats.halfnorm.logpdf(1) - proposal.logpdf(slants).sum(axis=1))
+    assert weights.mean() == pytest.approx(1, abs=0.01)
+    squares = np.average(covariances.correlations(vectors)[:, *np.triu_indices(4, 1)] ** 2, axis=0, weights=weights)
+    np.testing.assert_allclose(squares, 1 / 7, atol=0.003)  # each is 2 Beta(3, 3) - 1
 
 
 def test_evidence_and_leave_one_out_equal_integrals_on_a_grid():
@@ -175,7 +203,6 @@ def test_a_model_without_gradients_gets_a_group_too():
     ("formula", "message"),
     [
         ("learning_rate ~ drugs", "Did you mean 'drug'"),
-        ("learning_rate ~ trial", "within a session"),
         ("learning_rate ~ session", "same for everyone"),
         ("learning_rate ~ drug + (1 | subject)", "random effects"),
         ("initial_value ~ drug", "is fixed"),
@@ -188,23 +215,6 @@ def test_bad_formulas_are_refused(formula, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "within"), [("em", False), ("em", True), ("bayes", False)])
-def test_intervals_cover_and_one_study_in_twenty_reports_an_effect_that_is_not_there(method, within):
-    covered, reported = [], []
-    for seed in range(200):
-        table = study(seed, sessions=1 + within, trials=100, within=within)
-        fit = pb.fit("q-learning", table, method=method, effect="learning_rate ~ drug", max_draws=400)
-        effect = row_of(fit, "learning_rate", "drug[treated vs placebo]")
-        reported.append(not effect["lower"] < 0 < effect["upper"])
-        truths = {"learning_rate": expit(-1), "inverse_temperature": np.exp(1.4)}
-        means = {name: row_of(fit, name, "mean") for name in truths}
-        covered.append([means[name]["lower"] < truth < means[name]["upper"] for name, truth in truths.items()])
-    print(method, within, "coverage", np.mean(covered, axis=0), "false effects", np.mean(reported))
-    assert (np.abs(np.mean(covered, axis=0) - 0.945) <= 0.045).all()
-    assert 0.01 <= np.mean(reported) <= 0.09
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("sessions", [1, 3])
 def test_simulation_based_calibration(sessions):
     """With parameters drawn from the prior, the truth's rank among the posterior's draws is uniform."""
@@ -212,7 +222,9 @@ def test_simulation_based_calibration(sessions):
     for seed in range(200):
         generator = np.random.default_rng(seed)
         centre, spreads = generator.normal([np.log(0.3 / 0.7), np.log(4)], 1.5), np.abs(generator.normal(size=(2, 2)))
-        linked = np.repeat(centre + spreads[0] * generator.normal(size=(subjects, 2)), sessions, axis=0)
+        r = 2 * generator.beta(2, 2) - 1
+        own = generator.multivariate_normal([0, 0], [[1, r], [r, 1]], subjects)
+        linked = np.repeat(centre + spreads[0] * own, sessions, axis=0)
         linked += (sessions > 1) * spreads[1] * generator.normal(size=linked.shape)
         given = {"learning_rate": expit(linked[:, 0]), "inverse_temperature": np.exp(linked[:, 1])}
         table = pb.simulate("q-learning", "reversal", given, subjects=9, trials=50, seed=seed)
@@ -220,6 +232,7 @@ def test_simulation_based_calibration(sessions):
         draws = pb.fit("q-learning", table, method="bayes", by="session", max_draws=400, seed=seed).draws
         truths = {"learning_rate mean": expit(centre[0]), "inverse_temperature mean": np.exp(centre[1])}
         truths |= {"learning_rate sd": spreads[0, 0], "inverse_temperature sd": spreads[0, 1]}
+        truths["learning_rate correlation with inverse_temperature"] = r
         own = [(draws[name][..., 0] < values[0]).mean() for name, values in given.items()]
         ranks.append([*((draws[name] < truth).mean() for name, truth in truths.items()), *own])
     p_values = [stats.kstest(column, "uniform").pvalue for column in np.transpose(ranks)]
@@ -249,7 +262,7 @@ def test_effects_of_two_factors_in_own_units_are_differences_between_cells():
     likelihood = Likelihood.of("q-learning", pb.read(table, covariates=subjects.assign(subject=range(1, 8))), "subject")
     population = Population.of(likelihood, ["learning_rate ~ drug * sex"])
     exact = np.linalg.lstsq(population.regressors.predictors[:, 0], [*cells.values(), -2.0])[0]
-    rows = group_fit._terms(Posterior(likelihood), population, np.stack([exact, exact]), np.ones((2, 1)))
+    rows = GroupRows(Posterior(likelihood), population, np.stack([exact, exact]), np.zeros(3))
     own = {term: value for name, term, scale, value in rows if (name, scale) == ("learning_rate", "own")}
     assert own["drug[c vs a]"] == pytest.approx(expit(0.5) - expit(-2))
     assert own["drug[b vs a]:sex[y vs x]"] == pytest.approx(expit(2) - expit(0) - (expit(-1) - expit(-2)))
@@ -264,7 +277,7 @@ def test_covariates_are_found_under_any_name_and_inside_any_function(term):
     population = Population.of(
         Likelihood.of("q-learning", pb.read(table), "subject"), [f"learning_rate ~ drug * {term}"]
     )
-    assert len(population.effects) == 3
+    assert len(population.effects) == 2 * 3
     assert np.corrcoef(population.regressors.predictors[:, 0, 2], np.arange(8))[0, 1] > 0.99
 
 

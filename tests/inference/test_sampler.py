@@ -21,8 +21,9 @@ def table():
     return table.assign(dose=table["session"] * table["subject"] % 4)
 
 
-def test_the_force_on_the_group_is_the_gradient_of_its_density(table):
-    likelihood = Likelihood.of("q-learning", pb.read(table), "session")
+@pytest.mark.parametrize("by", ["session", "subject"])
+def test_the_force_on_the_group_is_the_gradient_of_its_density(table, by):
+    likelihood = Likelihood.of("q-learning+lapse", pb.read(table), by)
     runner = mcmc._Runner(
         empirical_bayes(likelihood, Population.of(likelihood, ["learning_rate ~ dose"]).regressors), 1, 0
     )
@@ -30,12 +31,7 @@ def test_the_force_on_the_group_is_the_gradient_of_its_density(table):
     sweeps.carried.place.point[:], group = sweeps.move.place.point, sweeps.group
     sweeps.pick_up(sweeps.items)
 
-    def at(flat):
-        sweeps._set_group(group.shaped(flat))
-        sweeps.carry(sweeps.items)
-        sweeps._evaluate(sweeps.items)
-        return sweeps._weighed(True)
-
+    at = sweeps._carried_to
     slopes = [
         (at(group.flat + step)[0] - at(group.flat - step)[0])[0] / 2e-6 for step in 1e-6 * np.eye(group.flat.size)
     ]

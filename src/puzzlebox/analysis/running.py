@@ -20,7 +20,6 @@ from puzzlebox.data import Events, Source, Trials
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.fitting import fitted
-from puzzlebox.inference.hierarchical.population import Population
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting, Method, Options
 from puzzlebox.inference.traits import uses_reward
@@ -82,7 +81,7 @@ def analyze(
     with spreading(fitting.client, fitting.checkpoint):
         comparison, likelihoods, left_out = compare_usable([*candidates.models, *ceiling], observed, fitting)
         for each in (each for each in likelihoods.values() if fitting.within(each.space).effect):
-            Population.of(each, fitting.within(each.space).effect)  # a formula that cannot be used is an error
+            fitting.population(each)  # a formula that cannot be used is an error
         blind = [n for n, each in likelihoods.items() if not (each.model.held_out_only or uses_reward(each, observed))]
         ranking = Ranking(comparison, {name: each.model for name, each in likelihoods.items()}, blind)
         with suppress(PuzzleboxError):  # with no group fit, a tie stays a tie

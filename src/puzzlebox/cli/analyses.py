@@ -7,7 +7,7 @@ import puzzlebox as pb
 from puzzlebox.cli import flags as o
 from puzzlebox.cli.fits import RANKING
 from puzzlebox.cli.flags import FitOptions, Reading
-from puzzlebox.cli.output import PIECES, finish, keeping_interim, load, require_room, resumable, say, show
+from puzzlebox.cli.output import PIECES, finish, keeping_interim, load, require_room, resumable, say, show, show_group
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.progress import typed_command
 
@@ -111,7 +111,7 @@ def search(
     with resumable(fitting, output) as options:
         result = pb.search(model, data, parts=part, **options)
         show(result.table)
-        show(result.fit.group if result.fitting.of_group else None)
+        show_group(result.fit.group if result.fitting.of_group else None)
         finish(result, output, overwrite)
 
 

@@ -3,7 +3,7 @@
 import puzzlebox as pb
 from puzzlebox.cli import flags as o
 from puzzlebox.cli.flags import FitOptions, Reading, named_values
-from puzzlebox.cli.output import finish, load, require_room, resumable, show
+from puzzlebox.cli.output import finish, load, require_room, resumable, show, show_group
 
 RANKING = (
     *("model", "n_parameters", "log_likelihood", "aic", "bic", "log_evidence", "elpd_loo"),
@@ -28,7 +28,7 @@ def fit(
     with resumable(fitting, output) as options:
         result = pb.fit(model, data, **options)
         show(result.parameters, ["subject", "session", *result.names, "log_likelihood", "n_choices", "status"])
-        show(result.group)
+        show_group(result.group)
         finish(result, output, overwrite)
 
 
@@ -61,6 +61,7 @@ def recover(
     trials: int = 200,
     repeats: int = 4,
     within: bool = False,
+    treated_trials: float | None = None,
     studies: int = 200,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
@@ -79,6 +80,7 @@ def recover(
         trials: The number for each subject.
         repeats: How many studies of each model to simulate.
         within: Every subject is in both conditions, and not in one of two groups.
+        treated_trials: The share of trials, at random, on which the effect acts, as a laser does.
         studies: How many studies to simulate for the power.
     """
     data = load(files, reading, pb.Recovery, output, overwrite) if files else None
@@ -87,7 +89,15 @@ def recover(
     with resumable(fitting, output) as options:
         if not any("~" in effect for effect in options.get("effect", ())):
             options["effect"] = named_values("--effect", options.get("effect"))
-        result = pb.recover(model, data, task=task, set=named_values("--set", set), within=within, **size | options)
+        result = pb.recover(
+            model,
+            data,
+            task=task,
+            set=named_values("--set", set),
+            within=within,
+            treated_trials=treated_trials,
+            **size | options,
+        )
         for table in (result.table, result.confusion, result.power):
             show(table)
         finish(result, output, overwrite)

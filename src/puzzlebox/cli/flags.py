@@ -34,7 +34,9 @@ class FitOptions:
     prior: list[str] | None = None
     """Another prior for a parameter: 'name=beta(1.1,1.1)'."""
     effect: list[str] | None = None
-    """What a parameter depends on, for em and bayes: 'learning_rate ~ drug + age'."""
+    """What a parameter depends on: 'learning_rate ~ laser', or for em and bayes 'learning_rate ~ drug + age'."""
+    adjust: Annotated[bool | None, Parameter(negative="--no-adjust")] = None
+    """Whether a predictor acts on every free parameter, as it does by default, and not only on those named."""
     intervals: Annotated[bool | None, Parameter(negative="--no-intervals")] = None
     """Whether mle and map find each unit's intervals, as they do by default."""
     chains: int | None = None

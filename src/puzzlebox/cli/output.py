@@ -55,11 +55,20 @@ def say(*sentences: str) -> None:
         print(sentence, flush=True)
 
 
-def show(table: "pd.DataFrame | None", columns: Iterable[str] | None = None) -> None:
+def show(
+    table: "pd.DataFrame | None", columns: Iterable[str] | None = None, most_rows: int | None = _MOST_ROWS_SHOWN
+) -> None:
     """Print a table, or those of some columns that it has, with the middle of a long one left out."""
     if table is not None and len(table):
         shown = table if columns is None else table[[name for name in columns if name in table]]
-        print(f"\n{shown.to_string(index=False, max_rows=_MOST_ROWS_SHOWN, float_format=_rounded, na_rep='')}\n")
+        print(f"\n{shown.to_string(index=False, max_rows=most_rows, float_format=_rounded, na_rep='')}\n")
+
+
+def show_group(group: "pd.DataFrame | None") -> None:
+    """Print all of a group's table, but each correlation once."""
+    if group is not None:
+        other = group["term"].str.extract("^correlation with (.+)", expand=False)
+        show(group[~(other.fillna("") > group["parameter"])], most_rows=None)
 
 
 def _rounded(number: float) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import puzzlebox as pb
 from puzzlebox.cli import flags as o
@@ -36,6 +37,8 @@ def simulate(
     sessions: int = 1,
     seed: o.Seed = 0,
     inner: bool = False,
+    columns: list[str] | None = None,
+    effect: list[str] | None = None,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -48,10 +51,18 @@ def simulate(
         trials: How many in each session. Tasks in continuous time have the setting `duration` instead.
         sessions: How many for each subject.
         inner: Add the model's latent variables.
+        columns: A condition to add: laser=0.25 for a share of trials at random, or laser=0,0,1 for values that repeat.
+        effect: A parameter that follows it: 'learning_rate ~ laser', with --set learning_rate:laser=0.8.
     """
     require_writable(output, table=True)
     given = named_values("--set", set)
-    table = pb.simulate(model, task, given, subjects=subjects, trials=trials, sessions=sessions, seed=seed, inner=inner)
+    size: Any = {
+        "subjects": subjects,
+        "trials": trials,
+        "sessions": sessions,
+        "columns": named_values("--columns", columns),
+    }
+    table = pb.simulate(model, task, given, seed=seed, inner=inner, effect=effect, **size)
     used = ", ".join(f"{name} = {value}" for name, value in table.attrs["parameters"].items())
     print(f"Simulated {model}" + (f" with {used}." if used else "."), file=sys.stdout if output else sys.stderr)
     write_one(table, output, overwrite)

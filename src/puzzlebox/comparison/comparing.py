@@ -71,11 +71,15 @@ def compare(model: ModelLike | Sequence[ModelLike], data: Source, **options: Unp
     """Rank models by held-out likelihood, with AIC, BIC and random-effects selection beside it.
 
     The options are those of `fit`, and one that names a parameter applies to the models that have it. The methods `em`
-    and `bayes` add the integrated evidence, and `bayes` adds PSIS-LOO.
+    and `bayes` add the integrated evidence, and `bayes` adds PSIS-LOO. A model whose parameters follow a column
+    from row to row is ranked with that effect and without.
     """
     fitting = Fitting.of(options)
     observed = fitting.read(data)
-    return compared(fitting.likelihoods(models.several(model), observed), observed, fitting)
+    likelihoods = fitting.likelihoods(given := models.several(model), observed)
+    plain = (each for each, prepared in zip(given, likelihoods, strict=True) if prepared.model is not each)
+    without = [fitting.prepared(Likelihood.of(each, observed, fitting.by), row_effects=False) for each in plain]
+    return compared([*likelihoods, *without], observed, fitting)
 
 
 def require_same_responses(likelihoods: Sequence[Likelihood]) -> None:
@@ -125,7 +129,13 @@ def compared(likelihoods: Sequence[Likelihood], data: Trials | Events, fitting: 
         *_with_shares(table, likelihoods, folds, data),
     ]
     if fitting.effect:
-        notes.append(Note("Effects enter the evidence. Held-out scores fit each unit alone.", "method", "effects"))
+        notes.append(
+            Note(
+                "Held-out scores fit each unit alone, so effects between units enter only the evidence.",
+                "method",
+                "effects",
+            )
+        )
     return Comparison(
         table.sort_values("held_out_log_likelihood", ascending=False, kind="stable").reset_index(),
         by_subject.set_axis(unit_keys(record, "subject")["subject"].iloc[by_subject.index]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from math import inf
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import jax
@@ -68,6 +69,7 @@ class Agent(metaclass=ModelType):
     example_task: ClassVar[str] = "reversal"  # a task in which it makes sense
 
     noise: Noise = _Silence()  # replaced in simulations
+    prompt: Row = MappingProxyType({})  # in a simulation, what a script has for the model and not for the task
     _written: ClassVar[tuple[str, ...]] = ()  # its attributes in the order written, which pickling does not keep
     _assigned: dict[str, bool]  # during this step, and whether each was read afterwards
     _present: set[str]  # before this step
@@ -123,6 +125,12 @@ class Agent(metaclass=ModelType):
         """Of a part: whether a search should try it on these data without being asked."""
         return cls.smooth and cls.has_likelihood
 
+    @classmethod
+    def spelt(cls, settings: Mapping[str, Any]) -> str:
+        """Its name, with the settings that were changed."""
+        changed = ", ".join(f"{name}={value}" for name, value in settings.items())
+        return f"{cls.name}({changed})" if changed else cls.name
+
     def parameters_at(self, columns: Row) -> Row:
         """Those of its parameters that depend on the row, with their values on a row that has these columns."""
         return {}
@@ -153,6 +161,11 @@ class Agent(metaclass=ModelType):
     @classmethod
     def tabulate(cls, task: World, rows: Columns, starts: Integers) -> tuple[Columns, Integers]:
         """Turn the rows of runs that begin at `starts` into the columns of a table, and the runs' starts in that."""
+        raise NotImplementedError
+
+    @classmethod
+    def script_row(cls, task: World, previous: Row) -> Array:
+        """Which row of its run's script the next step is at."""
         raise NotImplementedError
 
     @classmethod
@@ -209,22 +222,24 @@ class Agent(metaclass=ModelType):
         if unknown := changed.keys() - self.declared().keys():
             raise PuzzleboxError(f"{self.name}: `parameters_at` gives {unknown.pop()}, which is not a parameter of it.")
         if changed:
-            self._refuse_use_in_start(changed)
+            for name in filter(self.starts_from, changed):
+                raise PuzzleboxError(
+                    f"{self.name}: `start` reads {name} before there is a row, so `parameters_at` cannot change it. "
+                    f"For a value that differs between sessions, use --effect '{name} ~ COLUMN'."
+                )
             self._set_parameters(changed)
         for held in self._held.values():
             held.vary_parameters(columns)
 
-    def _refuse_use_in_start(self, changed: Row) -> None:
-        for name in changed:
-            fresh = type(self)(self.layout)
-            try:
-                fresh._set_parameters(self._values | {name: cast(Array, object())})
-                fresh._wake(None, Noise())
-            except (TypeError, AttributeError):
-                raise PuzzleboxError(
-                    f"{self.name}: `start` reads {name} before there is a row, so `parameters_at` cannot change it. "
-                    f"For a value that differs between sessions, use --effect '{name} ~ COLUMN'."
-                ) from None
+    def starts_from(self, name: str) -> bool:
+        """Whether `start` reads this parameter."""
+        fresh = type(self)(self.layout)
+        try:
+            fresh._set_parameters(self._values | {name: cast(Array, object())})
+            fresh._wake(None, Noise())
+        except (TypeError, AttributeError):
+            return True
+        return False
 
     def _set_parameters(self, values: Row) -> None:
         vars(self).update(values, _values={**self._values, **values})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.arrays import Floats
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.core.noise import Noise
 from puzzlebox.core.task import Outcome, World, WorldState
 from puzzlebox.errors import PuzzleboxError
@@ -38,7 +38,7 @@ class Chamber(World):
             if not 0 <= getattr(self, name) < jnp.inf:
                 raise PuzzleboxError(f"{name} must be a finite number of at least 0, not {getattr(self, name)}.")
 
-    def stop(self, trials: int) -> float:
+    def stop(self, trials: int | Integers) -> float:
         return self.duration
 
     def next_event(self, world: WorldState, now: Moment) -> Array:

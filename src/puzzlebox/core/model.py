@@ -137,6 +137,8 @@ class Model(Agent):
     def act(self, task: World, world: WorldState, previous: Row) -> tuple[WorldState, dict[str, Array]]:
         assert isinstance(task, Task)
         kind, situation, row = type(self), task.situation(world), dict[str, Array]()
+        shown = {name: self.prompt[f"shown:{name}"] for name in kind.columns if f"shown:{name}" in self.prompt}
+        situation = situation._replace(columns={**situation.columns, **shown})
 
         def answer(choice: Array) -> tuple[Outcome, Situation]:
             nonlocal world
@@ -168,6 +170,11 @@ class Model(Agent):
         if self.layout.multistep:
             row["step"] = jnp.where(trial.first, 1, previous.get("step", 0) + 1).astype(jnp.int32)
         return world, row
+
+    @classmethod
+    def script_row(cls, task: World, previous: Row) -> Array:
+        """A script has a row for each trial."""
+        return previous["clock"] if task.clock_counts_steps else previous["clock"] - 1 + previous["done"]
 
     @classmethod
     def opening_row(cls) -> dict[str, int]:

@@ -38,6 +38,12 @@ class Record:
         """How many scored choices or departures precede each row, and then their total."""
         return np.concatenate([[0], np.cumsum(self.outcome >= 0)])
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether NaN reaches the model, from an empty cell or a missing response."""
+        empty = (np.isnan(c).any() for name, c in self.columns.items() if c.dtype.kind == "f" and name != "forgone")
+        return any(empty) or not all(c.all() for name, c in self.columns.items() if name.startswith("known:"))
+
     @property
     def idle_rows(self) -> Integers:
         """The rows that leave a memory as it was and add nothing to the likelihood, as misses do."""

@@ -3,7 +3,7 @@
 import copyreg
 import sys
 from abc import ABCMeta
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
@@ -45,11 +45,10 @@ class Member:
     """A learner or a part, with those of its settings that were changed."""
 
     definition: "type[Agent]"
-    settings: tuple[tuple[str, Setting], ...] = ()
+    settings: tuple[tuple[str, Hashable], ...] = ()
 
     def __str__(self) -> str:
-        changed = ", ".join(f"{name}={value}" for name, value in self.settings)
-        return f"{self.definition.name}({changed})" if changed else self.definition.name
+        return self.definition.spelt(dict(self.settings))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from puzzlebox.data.trials import Trials, boundaries, run_starts
 from puzzlebox.errors import PuzzleboxError
 
 MOST_EVENTS_PER_SECOND = 1000
+SECONDS_PER_SCRIPT_ROW = 0.25
 _HEAD_START = 10.0  # seconds' worth of events, so that a burst at the start of a session is not taken for a runaway
 
 
@@ -133,7 +134,7 @@ class StayModel(Agent):
                 f"{cls.name} explains switches between options, but these events have "
                 f"{f'only one, {data.options[0]!r}' if data.options else 'none'}."
             )
-        table = data.segments
+        table = data.segments_with_columns
         columns = {name: table[name].to_numpy() for name in ("location", "duration", "reward", "destination")}
         time, arrives = table["time"], run_starts([table["stay"].to_numpy()])
         opens = run_starts([table["session_index"].to_numpy()])
@@ -211,6 +212,11 @@ class StayModel(Agent):
         return world, row | {f"column:{name}": column for name, column in outcome.columns.items()}
 
     @classmethod
+    def script_row(cls, task: World, previous: Row) -> Array:
+        assert isinstance(task, Chamber)
+        return (jnp.minimum(previous["clock"], task.duration) // SECONDS_PER_SCRIPT_ROW).astype(int)
+
+    @classmethod
     def opening_row(cls) -> dict[str, int]:
         return {"place": NOWHERE}
 
@@ -221,6 +227,7 @@ class StayModel(Agent):
             rows.pop(name)
             for name in ("clock", "place", "present", "responds", "reward", "leaves", "arrival", "cut", "count")
         )
+        rows.pop("opening_predictors", None)
         if (time[starts[1:] - 1] < task.duration).any():
             raise PuzzleboxError(
                 f"{cls.name} makes more than {MOST_EVENTS_PER_SECOND:,} events a second in {task.name}, so the "

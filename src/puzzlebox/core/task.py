@@ -13,6 +13,7 @@ from puzzlebox.core.layout import Layout
 from puzzlebox.core.noise import Noise
 
 WorldState: TypeAlias = Any  # arrays, in whatever nesting of tuples and dictionaries a task likes
+SOURCE_ROW = "source row"  # in a script, a number that each step records as it is
 
 
 class Situation(NamedTuple):
@@ -38,7 +39,7 @@ class Outcome(NamedTuple):
 
 
 class Script(NamedTuple):
-    """Conditions that are given step by step, such as those of a real experiment. Run i has its own rows."""
+    """Conditions that are given trial by trial, such as those of a real experiment. Run i has its own rows."""
 
     columns: Columns
     starts: Integers  # each run's first row, then the number of rows
@@ -71,7 +72,7 @@ class World:
         """The world with the next row of a `Script` in it, or with its run's conditions. Few tasks need this."""
         raise NotImplementedError
 
-    def stop(self, trials: int) -> float:
+    def stop(self, trials: int | Integers) -> float | Integers:
         """The value of the clock at which a run ends."""
         return trials
 

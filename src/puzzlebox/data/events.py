@@ -76,7 +76,14 @@ class Events(Checked):
         ends by leaving for (-1 otherwise). A reward on arrival ends a segment of zero length. Time before the first
         arrival, and travel from `leave` to `arrive`, belong to no segment. `stay` numbers the stays from 0.
         """
-        return self._with_labels(self._cuts)
+        return self._with_labels(self._cuts.drop(columns="event_row"))
+
+    @cached_property
+    def segments_with_columns(self) -> pd.DataFrame:
+        """With the columns that change within sessions, as they last stood at the event that begins each segment."""
+        names = [name for name in self.table if name not in (*ROLES, *self.segments)]
+        standing = self.table[names].groupby(self.session_index).ffill().iloc[self._cuts["event_row"]]
+        return pd.concat([self.segments, standing.reset_index(drop=True)], axis=1)
 
     @cached_property
     def stays(self) -> pd.DataFrame:
@@ -163,6 +170,7 @@ class Events(Checked):
                 "reward": following["reward"].fillna(0.0),
                 "destination": destination.where(destination != location).fillna(NOWHERE).astype(np.int64),
                 "stay": np.cumsum((is_reward == 0) & (location != NOWHERE)) - 1,
+                "event_row": rows,
             }
         )
         return segments[location != NOWHERE].reset_index(drop=True)

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from puzzlebox.core.agent import Agent, Row
 from puzzlebox.core.noise import Noise
-from puzzlebox.core.task import World
+from puzzlebox.core.task import SOURCE_ROW, World
 from puzzlebox.engine.backend import computing, kept
 from puzzlebox.engine.program import Leaves, RowShape, placeholders
 from puzzlebox.engine.tracing import Traced, trace
@@ -27,6 +27,7 @@ class Carry(NamedTuple):
     memory: Leaves
     world: Leaves
     previous: dict[str, Array]
+    script_row: Array  # where the next step stands in its run's script
 
 
 @dataclass(frozen=True)
@@ -68,19 +69,22 @@ def _paired(
         world = task.prompted(world, conditions) if conditions else world
         memory, structures["memory"] = jax.tree.flatten(model.running(task.layout, values, None, noise).memory)
         leaves, structures["world"] = jax.tree.flatten(world)
-        return Carry(tuple(memory), tuple(leaves), {})
+        return Carry(tuple(memory), tuple(leaves), {}, jnp.zeros((), int))
 
     def act(values: Array, carry: Carry, noise: Noise, prompt: Row) -> tuple[Carry, Row]:
         agent = model.running(task.layout, values, jax.tree.unflatten(structures["memory"], carry.memory), noise)
         before = jax.tree.unflatten(structures["world"], carry.world)
-        world, row = agent.act(task, task.prompted(before, prompt) if prompt else before, carry.previous)
+        own = {name: entry for name, entry in prompt.items() if name.startswith(("predictors", "shown:"))}
+        vars(agent)["prompt"], of_task = own, {name: prompt[name] for name in prompt.keys() - {*own, SOURCE_ROW}}
+        world, row = agent.act(task, task.prompted(before, of_task) if of_task else before, carry.previous)
+        row |= {SOURCE_ROW: prompt[SOURCE_ROW]} if SOURCE_ROW in prompt else {}
         for name in agent.notes if notes is True else notes or ():
             if name not in agent.notes:
                 raise unknown_name("latent variable", name, agent.notes)
             row[f"{name}_model" if name in row else name] = agent.notes[name]
         row = {name: _definite(column) for name, column in row.items()}
         memory, world = jax.tree.leaves(agent.finish()), jax.tree.leaves(jax.tree.map(_like, before, world))
-        return Carry(tuple(memory), tuple(world), row), OrderedDict(row)
+        return Carry(tuple(memory), tuple(world), row, model.script_row(task, row).astype(int)), OrderedDict(row)
 
     # A first pass counts the random numbers that each asks for, and finds what a row holds.
     values, opening, each_step = _floats(entries), Noise(), Noise()

@@ -62,7 +62,7 @@ class Player:
         stops, offsets = np.full(len(values), float(self.task.stop(trials))), np.zeros(len(values), np.int64)
         if script is not None:
             followed = np.arange(len(values)) % (len(script.starts) - 1)
-            stops, offsets = np.diff(script.starts)[followed].astype(float), script.starts[followed]
+            stops[:], offsets = self.task.stop(np.diff(script.starts)[followed]), script.starts[followed]
         prompts = script.columns if script else {}
         pairing = self.pairing(values.shape[1], conditions or {}, prompts)
         runs = _Runs(pairing, _Lanes(values, stops, offsets, conditions or {}), padded(prompts), seed)
@@ -135,7 +135,7 @@ class _Runs:
         while True:
             count = self._steps_for(remaining, exactly=bool(into))
             generator.random(out=draws[:count])
-            place = (lanes.stop, lanes.offset + taken)
+            place = (lanes.stop, lanes.offset)
             carry, rows = self.advance(lanes.values, carry, draws, place, np.int64(count), self.script)
             piece = {name: np.asarray(column)[..., :used, :count] for name, column in rows.items()}
             for name, target in into.items():
@@ -160,8 +160,8 @@ class _Runs:
 @kept
 def _kernels(begin: Traced, step: Traced, room: int) -> tuple[Callable[..., Carry], Callable[..., tuple[Carry, Row]]]:
     def one(own: Tree, script: dict[str, Array]) -> tuple[Carry, Row]:
-        values, before, draws, stop, index = own
-        after, row = step(values, before, draws, row_at(script, index))
+        values, before, draws, stop, offset = own
+        after, row = step(values, before, draws, row_at(script, offset + before.script_row))
         memory = jax.tree.map(partial(jnp.where, row["clock"] <= stop), after.memory, before.memory)
         return after._replace(memory=memory), row
 
@@ -169,7 +169,7 @@ def _kernels(begin: Traced, step: Traced, room: int) -> tuple[Callable[..., Carr
         values: Array, carry: Carry, draws: Array, place: tuple[Array, Array], count: Array, script: dict[str, Array]
     ) -> tuple[Carry, Row]:
         def in_all(carry: Carry, time: Array) -> tuple[Carry, Row]:
-            return in_lanes(one, (values, carry, draws[time], place[0], place[1] + time), script)
+            return in_lanes(one, (values, carry, draws[time], *place), script)
 
         carry, rows = record_steps(in_all, carry, count, room)
         return carry, jax.tree.map(lambda column: jnp.moveaxis(column, 0, -1), rows)  # turned while still in cache

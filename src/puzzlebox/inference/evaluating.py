@@ -1,6 +1,7 @@
 """`log_likelihood` and `replay`: a model on recorded data, at given values."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias, Unpack
 
 import numpy as np
@@ -9,14 +10,21 @@ from numpy.typing import ArrayLike
 
 from puzzlebox.arrays import Flags, Floats
 from puzzlebox.core.record import By
+from puzzlebox.core.space import Space
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
+from puzzlebox.effects.formulas import terms_by_parameter
+from puzzlebox.effects.predictors import Predictor, predictors_for
+from puzzlebox.effects.shifting import refuse_use_in_start, shifting
+from puzzlebox.engine.program import Program
 from puzzlebox.engine.replay import replay as replay_spans
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.likelihood import Likelihood, as_given
+from puzzlebox.inference.row_effects import split_terms
 from puzzlebox.inference.units import Units, unit_keys
 from puzzlebox.models import ModelLike
 
 Parameters: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
+Formulas: TypeAlias = str | Sequence[str] | None
 
 
 def log_likelihood(
@@ -25,14 +33,16 @@ def log_likelihood(
     parameters: Parameters | None = None,
     *,
     by: By = "all",
+    effect: Formulas = None,
     **read_options: Unpack[ReadOptions],
 ) -> float | pd.Series:
     """The log-likelihood: a number, or a Series over the subjects or sessions that `by` asks for.
 
     `parameters` is a dictionary, or a table such as `fit.parameters` with a row for each subject or session. Every
-    parameter that the model does not fix by default must be given.
+    parameter that the model does not fix by default must be given. `effect` has the formulas of any parameters that
+    follow a column from row to row, whose shifts are then among the `parameters`.
     """
-    likelihood, values, _ = _assigned(model, read(data, **read_options), parameters)
+    likelihood, values, _ = _assigned(model, read(data, **read_options), parameters, effect)
     record, spans = likelihood.record, likelihood.units
     each = replay_spans(likelihood.program, record, values[spans.owner], (spans.starts, spans.stops))[:, 0]
     if by == "all":
@@ -43,29 +53,35 @@ def log_likelihood(
 
 
 def replay(
-    model: ModelLike, data: Source, parameters: Parameters | None = None, **read_options: Unpack[ReadOptions]
+    model: ModelLike,
+    data: Source,
+    parameters: Parameters | None = None,
+    *,
+    effect: Formulas = None,
+    **read_options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
     """Every row of the data, with the model's one-step-ahead probabilities and latent variables at these parameters."""
     observed = read(data, **read_options)
-    likelihood, values, unknown = _assigned(model, observed, parameters)
+    likelihood, values, unknown = _assigned(model, observed, parameters, effect)
     return as_given(likelihood.table(values, unknown), observed)
 
 
 def _assigned(
-    model: ModelLike, data: Trials | Events, parameters: Parameters | None
+    model: ModelLike, data: Trials | Events, parameters: Parameters | None, effect: Formulas
 ) -> tuple[Likelihood, Floats, Flags]:
     """Also each unit's values of all the entries, and which of those were left empty."""
     empty: dict[str, Flags] = {}
     if isinstance(parameters, pd.DataFrame):
         pooled = "subject" not in parameters or (len(parameters) == 1 and parameters["subject"].iloc[0] == "all")
         by: By = "session" if "session" in parameters else "all" if pooled else "subject"
-        likelihood = Likelihood.of(model, data, by)
+        likelihood = _following(Likelihood.of(model, data, by), effect, list(parameters))
         rows = parameters if by == "all" else _in_unit_order(parameters, unit_keys(likelihood.record, by))
         space, rows = likelihood.space, rows[[name for name in rows if likelihood.space.knows(name)]]
         given = {name: rows[name].fillna(space.probes[0, space.positions(name)[0]]).to_numpy() for name in rows}
         empty = {name: rows[name].isna().to_numpy() for name in rows}
     else:
-        likelihood, given = Likelihood.of(model, data, "all"), {} if parameters is None else dict(parameters)
+        given = {} if parameters is None else dict(parameters)
+        likelihood = _following(Likelihood.of(model, data, "all"), effect, list(given))
     space = likelihood.space
     values = space.assign(given, len(likelihood.units))
     if missing := [entry.name for entry in space.free if entry.name not in given and entry.declared_as not in given]:
@@ -76,6 +92,34 @@ def _assigned(
     likelihood.refuse_unhandled_gaps(values)
     _refuse_needed_blanks(likelihood, values, unknown)
     return likelihood, values, unknown
+
+
+def _following(likelihood: Likelihood, effect: Formulas, given: list[str]) -> Likelihood:
+    """With the shifts that are named in a formula, or have a value. A centre that has none is 0."""
+    declared, record = likelihood.space, likelihood.record
+    formulas = [effect] if isinstance(effect, str) else effect or ()
+    space = declared.changed(free=[entry.name for entry in declared.entries if entry.applies])
+    named, moved = terms_by_parameter(formulas, space, adjust=False), dict[str, list[Predictor]]()
+    every = next(iter(terms_by_parameter(formulas, space, adjust=True).values()), [])
+    split = split_terms(every, likelihood)
+    for each in predictors_for(list(dict.fromkeys(within for within, _ in split if within)), record.table):
+        for name in space.names:
+            if f"{name}:{each.name}" in given or (
+                each.term in named.get(name, ()) and not any(":" in n for n in given)
+            ):
+                moved.setdefault(name, []).append(each)
+    if moved:
+        refuse_use_in_start(likelihood.model, record.layout, declared, moved)
+        record = (model := shifting(likelihood.model, declared, moved)).with_predictors(record)
+        space = Space.of(model, record.layout, record.rewards)
+        likelihood = likelihood.but(program=Program.of(model, record, len(space.entries)), record=record, space=space)
+    shifts = (str(name) for name in given if declared.knows(str(name).partition(":")[0]) and ":" in str(name))
+    for name in shifts:
+        if not likelihood.space.knows(re.sub("_(lower|upper|reliability)$", "", name)):
+            raise PuzzleboxError(
+                f"{name} is the size of an effect. Give its formula too, as `effect`, just as in the fit."
+            )
+    return likelihood
 
 
 def _refuse_needed_blanks(likelihood: Likelihood, values: Floats, unknown: Flags) -> None:

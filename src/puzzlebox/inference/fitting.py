@@ -6,6 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from puzzlebox.data import Events, Source, Trials
+from puzzlebox.effects.shifting import shifts_of
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.hierarchical.group_fit import GroupFit, fit_group
@@ -13,11 +14,19 @@ from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.estimation import Estimates, estimate_units
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.inference.parameter_table import parameter_table
+from puzzlebox.inference.session_variation import allowing_for_sessions
 from puzzlebox.models import ModelLike
 from puzzlebox.models.parts.outcomes import Centring
 from puzzlebox.models.values import ValueLearner
 from puzzlebox.parallel.pieces import spreading
 from puzzlebox.results import Note
+
+_SESSIONS_DIFFER = Note(
+    "Parameters differ between a subject's sessions, so each interval is widened to hold the centre around which they "
+    "vary. --by session with --method em estimates that centre and the variation.",
+    "method",
+    "sessions",
+)
 
 
 def fit(model: ModelLike, data: Source, **options: Unpack[Options]) -> Fit:
@@ -32,7 +41,8 @@ def fit(model: ModelLike, data: Source, **options: Unpack[Options]) -> Fit:
         free: Parameters to estimate that the model fixes by default.
         bounds: Other ranges, as in `{"inverse_temperature": (0, 20)}`.
         prior: Other priors, as in `{"learning_rate": "beta(1.1, 1.1)"}`.
-        effect: Formulas such as `"learning_rate ~ drug + age"`, for `em` and `bayes`.
+        effect: Formulas such as `"learning_rate ~ laser * age"`. What is constant in a unit needs `em` or `bayes`.
+        adjust: False lets a predictor act only on the parameters named. By default it acts on every free one.
         intervals: False spares `mle` and `map` the work of the units' intervals.
         chains: For `bayes`, the number of chains, 4 by default.
         max_draws: For `bayes`, the budget of draws for each chain, 5,000 by default.
@@ -57,6 +67,8 @@ def fitted(likelihood: Likelihood, data: Trials | Events, fitting: Fitting) -> F
     fitting = fitting if likelihood.space.free else replace(fitting, method="mle")
     with spreading(fitting.client, fitting.checkpoint):
         estimates, group = estimated(likelihood, fitting)
+        widened = allowing_for_sessions(likelihood, estimates, fitting) if fitting.intervals else None
+    estimates = widened or estimates
     table = parameter_table(likelihood, estimates, group.unconverged if group else None)
     table = table.assign(**group.diagnostics) if group else table
     return Fit(
@@ -69,6 +81,7 @@ def fitted(likelihood: Likelihood, data: Trials | Events, fitting: Fitting) -> F
         options=fitting.recorded,
         notes=(
             *_notes(likelihood, data, estimates, int((table["status"] != "ok").sum())),
+            *[_SESSIONS_DIFFER] * bool(widened),
             *(group.notes if group else ()),
         ),
         models=likelihood.identity,
@@ -80,7 +93,7 @@ def estimated(likelihood: Likelihood, fitting: Fitting) -> tuple[Estimates, Grou
     if not (fitting.of_group and likelihood.space.free):
         return estimate_units(likelihood, with_prior=fitting.method == "map", intervals=fitting.intervals), None
     sampling = (fitting.chains, fitting.max_draws) if fitting.method == "bayes" else None
-    group = fit_group(likelihood, fitting.within(likelihood.space).effect, fitting.seed, sampling)
+    group = fit_group(likelihood, fitting.population(likelihood), fitting.seed, sampling)
     return group.estimates, group
 
 
@@ -107,6 +120,11 @@ def _notes(likelihood: Likelihood, data: Trials | Events, estimates: Estimates, 
             "outcome settles later choices and the learning rate may be far off. Compare it with +centring."
         )
         notes.append(Note(text, "doubt", "levels"))
+    if shifts := shifts_of(likelihood.model):
+        text = "A row's predictors act on that row's choice, and on what is learned from its outcome."
+        moved = {shift.entry for shift in shifts}
+        spared = [name for name in likelihood.space.names if name not in moved and ":" not in name]
+        notes.append(Note(text + f" They do not act on {', '.join(spared)}." * bool(spared), "assumed", "effects"))
     for name, count in likelihood.empty_columns().items():
         notes.append(Note(f"{name} is empty on {count:,} rows, where the model was given NaN.", "assumed", "columns"))
     if doubtful:
@@ -124,6 +142,6 @@ def _notes(likelihood: Likelihood, data: Trials | Events, estimates: Estimates, 
 def _first_failure(likelihood: Likelihood) -> str:
     rows = likelihood.table(np.tile([entry.value for entry in likelihood.space.entries], (len(likelihood.units), 1)))
     if (bad := rows[~np.isfinite(rows["log_likelihood"])]).empty:
-        return " At typical values it is finite, so its gradient may not be: guard any logarithm, root or division."
+        return " At typical values it is finite, but not around them: guard any logarithm, root or division."
     shown = [name for name in ("subject", "session", "trial", *likelihood.model.responses[1:]) if name in bad]
     return f" It is first not a number at {', '.join(f'{name} {bad[name].iloc[0]}' for name in shown)}."

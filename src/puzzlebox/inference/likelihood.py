@@ -91,8 +91,26 @@ class Likelihood:
         self, values: Floats, units: Integers | None = None, free: tuple[int, ...] = (), information: bool = False
     ) -> Floats:
         """The same, from the values of all entries, fixed ones included. See `replay` for the `information`."""
-        units, own = np.arange(len(self.units)) if units is None else units, self.units
-        if own.are_spans:
+        units = np.arange(len(self.units)) if units is None else units
+        totals = self._totals(values, units, free, information)
+        if free and not np.isfinite(totals).all():
+            self._mend_gradient(totals, values, units, free)
+        return totals
+
+    def _mend_gradient(self, totals: Floats, values: Floats, units: Integers, free: tuple[int, ...]) -> None:
+        """By differences. A root of a value that is still 0 has no derivative, though the likelihood has."""
+        row, column = np.nonzero(np.isfinite(totals[:, :1]) & ~np.isfinite(totals[:, 1 : 1 + len(free)]))
+        positions = np.array(free)[column]
+        low, high, unit = np.array([(entry.low, entry.high, entry.unit) for entry in self.space.entries])[positions].T
+        here, moved = values[row, positions], np.tile(values[row], (2, 1, 1))
+        ends = (here + np.outer([-1e-5, 1e-5], np.abs(here) + 0.01 * unit)).clip(low, high)
+        moved[:, np.arange(len(row)), positions] = ends
+        below, above = self._totals(np.concatenate(moved), np.tile(units[row], 2), (), False).reshape(2, -1)
+        with np.errstate(invalid="ignore"):
+            totals[row, 1 + column], totals[row, 1 + len(free) :] = (above - below) / (ends[1] - ends[0]), np.nan
+
+    def _totals(self, values: Floats, units: Integers, free: tuple[int, ...], information: bool) -> Floats:
+        if (own := self.units).are_spans:
             return replay(self.program, self.record, values, (own.starts[units], own.stops[units]), free, information)
         at_once, pieces = max(1, _MOST_SPANS_AT_ONCE // max(1, np.diff(own.first).max())), []
         for first in range(0, max(len(units), 1), at_once):

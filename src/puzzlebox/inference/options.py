@@ -11,9 +11,11 @@ from puzzlebox import models
 from puzzlebox.core.record import By, Record
 from puzzlebox.core.space import Space
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
+from puzzlebox.effects.formulas import sides_of
 from puzzlebox.errors import PuzzleboxError, unknown_name
-from puzzlebox.inference.hierarchical.formulas import sides_of, unit_for_effects
+from puzzlebox.inference.hierarchical.population import Population
 from puzzlebox.inference.likelihood import Likelihood
+from puzzlebox.inference.row_effects import unit_for_effects, with_row_effects
 from puzzlebox.inference.units import Units
 from puzzlebox.models import ModelLike
 from puzzlebox.parallel.pieces import Client
@@ -30,6 +32,7 @@ class OptionsButEffect(ReadOptions, total=False):
     free: str | Sequence[str] | None
     bounds: Mapping[str, tuple[float, float]] | None
     prior: Mapping[str, str] | None
+    adjust: bool
     intervals: bool
     chains: int
     max_draws: int
@@ -55,6 +58,7 @@ class Fitting:
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     prior: Mapping[str, str] = field(default_factory=dict)
     effect: Sequence[str] = ()
+    adjust: bool = True
     intervals: bool = True
     chains: int = 4
     max_draws: int = 5000
@@ -77,8 +81,6 @@ class Fitting:
         for name, kind in (("method", Method), ("by", By)):
             if getattr(self, name) not in get_args(kind):
                 raise unknown_name("unit" if name == "by" else name, getattr(self, name), get_args(kind))
-        if self.effect and not self.of_group:
-            raise PuzzleboxError("Effects are part of a group model. Add --method em or --method bayes.")
         if self.checkpoint and Path(self.checkpoint).is_file():
             raise PuzzleboxError(f"{self.checkpoint} is a file, and checkpoints need a folder.")
         if self.chains < 2 or self.max_draws < 10 or self.seed < 0:
@@ -149,14 +151,22 @@ class Fitting:
         defaults = list(map(sharing_records(data, self.by), given))
         if not defaults or len({each.model.name for each in defaults}) < len(defaults):
             raise PuzzleboxError("Give at least one model, and each under its own name.")
-        self.require_use([each.space for each in defaults])
-        return list(map(self.prepared, defaults))
+        prepared = list(map(self.prepared, defaults))
+        self.require_use([each.space for each in prepared])
+        return prepared
 
-    def prepared(self, default: Likelihood) -> Likelihood:
+    def population(self, likelihood: Likelihood) -> Population:
+        """The group model for a prepared likelihood."""
+        return Population.of(likelihood, self.within(likelihood.space).effect, self.adjust)
+
+    def prepared(self, default: Likelihood, row_effects: bool = True) -> Likelihood:
         """A likelihood with its share of the options. An effect that compares sessions makes them the units."""
-        by, space = unit_for_effects(default.record, self.by, self.effect), self.applied(default.space)
+        by, space = unit_for_effects(default.record, self.by, self.effect, self.of_group), self.applied(default.space)
         likelihood = default.but(space=space, by=by, units=Units.of(default.record, by))
-        typical = np.tile([entry.value for entry in space.entries], (len(likelihood.units), 1))
+        if row_effects and (formulas := self.within(space).effect):
+            likelihood = with_row_effects(likelihood, default.space, formulas, self.adjust)
+            likelihood = likelihood.but(space=(space := self.applied(likelihood.space)))
+        typical = np.tile(space.defaults, (len(likelihood.units), 1))
         likelihood.refuse_unhandled_gaps(typical, space.free_positions if likelihood.model.smooth else ())
         return likelihood
 
@@ -167,7 +177,7 @@ def sharing_records(data: Trials | Events, by: By) -> Callable[[ModelLike], Like
 
     def likelihood_of(given: ModelLike) -> Likelihood:
         model = models.model(given)
-        reads = (model.columns, model.responses, getattr(model.encode, "__func__", None))
+        reads = (model.columns, model.responses, getattr(model, "designs", ()), getattr(model.encode, "__func__", None))
         likelihood = Likelihood.of(model, data, by, records.get(reads))
         records[reads] = likelihood.record
         return likelihood

@@ -9,13 +9,17 @@ from puzzlebox.report.behavior_figures import (
     survivor_curves,
     two_step_stays,
 )
+from puzzlebox.report.effect_figures import by_group, course, effects
 from puzzlebox.report.model_figures import check, comparison, confusion, parameter, recovery, rescaled_stays
 
 __all__ = [
+    "by_group",
     "check",
     "choice_shares",
     "comparison",
     "confusion",
+    "course",
+    "effects",
     "history_kernels",
     "learning_curve",
     "matching",

@@ -15,6 +15,7 @@ from puzzlebox.data.trials import boundaries, run_starts
 from puzzlebox.engine.rollout import Seed
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models import ModelLike
+from puzzlebox.simulation.payoffs import UnknownScheduleError
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,11 @@ class Design:
         units = {"subject": subjects, "session": sessions, "all": subjects[[0, -1]]}[by]
         if len(values) != len(units) - 1:
             raise PuzzleboxError(f"By {by}, these data need {len(units) - 1} rows of values, not {len(values)}.")
+        if column := getattr(model, "follows_behaviour", ""):
+            raise UnknownScheduleError(
+                f"The predictor {column} depends on what the subject did, so its recorded values do not hold for a "
+                "model that makes its own choices."
+            )
         return self._run(models.model(model), values[np.searchsorted(units, memories[:-1], side="right") - 1], seed)
 
     def select(self, rows: Flags) -> Self:

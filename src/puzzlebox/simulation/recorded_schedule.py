@@ -16,6 +16,7 @@ from puzzlebox.core.record import further_columns, numbers_for, spelling_of
 from puzzlebox.core.rewards import win_rules
 from puzzlebox.core.trial_tables import require_choices
 from puzzlebox.data import Events, Trials
+from puzzlebox.effects.shifting import Shifting
 from puzzlebox.engine.rollout import Player, Seed
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.simulation.consequences import donors, outcome_columns, read_before_choice
@@ -115,6 +116,9 @@ class RecordedSchedule(Design):
             shown = further_columns(made.table, model.columns, made.options, made.teaches)
             names = shown and outcome_columns(model, made, shown, read_before_choice(model, layout, entries, shown))
             outcomes = {name: shown.pop(f"column:{name}") for name in names}
+            shown |= (
+                {"predictors": model.design(self.data.table)[self.data.teaches]} if issubclass(model, Shifting) else {}
+            )
             rig = _Rig(layout, self.payoffs.baited, tuple((name, each.shape[1:]) for name, each in outcomes.items()))
             self._casts[model] = _Cast(Player(model, rig), shown, outcomes)
         return self._casts[model]

@@ -46,7 +46,9 @@ class Simulator:
             if not (isinstance(self.task, Task) and (rules := _win_rules(result.rows, self.task))):
                 return result
             try:
-                Player(self.model, WithWinRules(self.task, None)).pairing(values.shape[1], conditions or {}, {})
+                Player(self.model, WithWinRules(self.task, None)).pairing(
+                    values.shape[1], conditions or {}, script.columns if script else {}
+                )
             except TypeError:  # so the model does ask
                 self._player = Player(self.model, WithWinRules(self.task, rules), self.notes)
             else:

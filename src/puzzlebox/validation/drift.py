@@ -45,13 +45,14 @@ def drift(fit: Fit, *, order: str | Sequence[str] | None = None) -> Drift:
 
     A subject's trend is the median slope between its pairs of sessions, which a runaway estimate cannot sway. Sessions
     are counted in the order of their numbers or dates. Otherwise `order` lists their labels, or names a column that
-    gives each a position, such as its day.
+    gives each a position, such as its day. With one subject, its sessions are the units. `course` follows a change
+    of any shape.
     """
     from scipy.stats import t, theilslopes
 
     if fit.likelihood.by != "session" or not fit.names:
         raise PuzzleboxError('Drift needs parameters for each session. Fit a model that has some with by="session".')
-    positions, notes = _positions(fit, order), []
+    positions, notes = session_positions(fit, order), []
     if fit.fitting.method != "mle":
         fit = fitted(fit.likelihood, fit.data, replace(fit.fitting, method="mle", effect=(), intervals=False))
         notes.append(
@@ -72,6 +73,9 @@ def drift(fit: Fit, *, order: str | Sequence[str] | None = None) -> Drift:
     margin = t.ppf(0.975, freedom) * error
     p_value = np.minimum(2 * t.sf((slope / error).abs().mask(slope == 0, 0), freedom) * len(fit.names), 1)
     columns = {"slope": slope, "lower": slope - margin, "upper": slope + margin, "p_value": p_value}
+    if len(each) == 1:
+        alone = sessions[subjects == each.index[0]].apply(_test_within_subject).T
+        columns |= {"lower": alone[0], "upper": alone[1], "p_value": np.minimum(alone[2] * len(fit.names), 1)}
     table = pd.DataFrame(columns | {"n_subjects": each.count()}).rename_axis("parameter").reset_index()
     changes = [
         f"{row.parameter} {'rises' if row.slope > 0 else 'falls'} by {abs(row.slope):.2g}"
@@ -79,14 +83,22 @@ def drift(fit: Fit, *, order: str | Sequence[str] | None = None) -> Drift:
     ]
     per = order if isinstance(order, str) else "session"
     found = f"{'; '.join(changes)} per {per}" if changes else "no parameter shows a clear trend"
-    verdict = (
-        f"Across {len(each)} subjects, {found}." if len(each) > 1 else "One subject gives slopes, but no test of them."
-    )
+    verdict = f"Across {len(each)} subjects, {found}." if len(each) > 1 else f"In this one subject, {found}."
     options = {**fit.options, "order": order}
     return Drift(table, each, verdict, data=fit.data, options=options, notes=tuple(notes), models=fit.models)
 
 
-def _positions(fit: Fit, order: str | Sequence[str] | None) -> Floats:
+def _test_within_subject(values: pd.Series) -> pd.Series:
+    """Sen's interval for the slope, and Kendall's test, with the sessions as the units."""
+    from scipy.stats import kendalltau, theilslopes
+
+    if (values := values.dropna()).index.nunique() < _FEWEST_SESSIONS:
+        return pd.Series([np.nan] * 3)
+    line = theilslopes(values, values.index)
+    return pd.Series([line.low_slope, line.high_slope, kendalltau(values.index, values).pvalue])
+
+
+def session_positions(fit: Fit, order: str | Sequence[str] | None) -> Floats:
     """Where each session stands in time."""
     table = fit.likelihood.record.table.iloc[fit.likelihood.record.session_starts[:-1]].reset_index(drop=True)
     if order is None:

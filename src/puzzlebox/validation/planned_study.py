@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from puzzlebox import tasks
-from puzzlebox.arrays import Floats
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.core import Agent
 from puzzlebox.core.naming import Settings
 from puzzlebox.core.space import Space
@@ -84,10 +85,18 @@ class PlannedStudy:
         spreads = np.array([entry.spread for entry in self.space.free])
         return share * spreads * generator.normal(size=(count, len(spreads)))
 
-    def simulate(self, linked: Floats, seed: tuple[int, ...], sessions: int = 1) -> Trials | Events:
-        """A session for each row of free parameters."""
+    def simulate(
+        self, linked: Floats, seed: tuple[int, ...], sessions: int = 1, treated: Integers | None = None
+    ) -> Trials | Events:
+        """A session for each row of free parameters, and of any flags that say which were treated."""
         result = self.simulator.rollout(self.space.complete(self.space.from_link(linked)), self.trials, seed)
         table = self.simulator.table(result, sessions)
+        if treated is not None:
+            table["treated"] = treated[(table["subject"] - 1) * sessions + table["session"] - 1]
+        return self.read(table)
+
+    def read(self, table: pd.DataFrame) -> Trials | Events:
+        """A simulated table."""
         return read(table, options=self.simulator.task.layout.options if "choice" in table else None)
 
     def draw(self, seed: tuple[int, ...]) -> tuple[Trials | Events, Floats]:

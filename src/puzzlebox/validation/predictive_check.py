@@ -13,6 +13,7 @@ from puzzlebox.arrays import Floats
 from puzzlebox.behavior import meaning, statistics
 from puzzlebox.core.record import numbers_for
 from puzzlebox.data import Events, Trials
+from puzzlebox.effects.shifting import shifts_of
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.optimize.objective import Objective, Posterior
@@ -169,8 +170,12 @@ class _Experiment:
         free = values[:, list(space.free_positions)]
         objective = Posterior(likelihood) if fit.fitting.method == "map" else Objective(likelihood)
         if fit.group is not None:
-            spreads = fit.group[fit.group["term"].isin(["sd", "sd between sessions"])].fillna({"estimate": 1.0})
-            spread = np.sqrt((spreads["estimate"] ** 2).groupby(spreads["parameter"]).sum()[space.names].to_numpy())
+            spreads = fit.group.set_index(["parameter", "term"])["estimate"].fillna(1.0).to_dict()
+            shifts = {each.name: (each.entry, f"sd of {each.predictor}") for each in shifts_of(likelihood.model)}
+            keys = [shifts.get(name, (name, "sd")) for name in space.names]
+            spread = np.array(
+                [np.hypot(spreads[key], spreads.get((key[0], f"{key[1]} between sessions"), 0)) for key in keys]
+            )
             objective = Posterior(likelihood, space.to_link(free).mean(axis=0), spread)
         point, log_density, _ = objective.maximise(objective.to_point(free), np.arange(len(free)), 100 * ROUGH)
         return space.complete(np.where(np.isfinite(log_density)[:, None], objective.to_values(point), free))

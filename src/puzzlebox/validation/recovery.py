@@ -79,6 +79,7 @@ def recover(
     repeats: int = 4,
     effect: Mapping[str, float] | str | Sequence[str] | None = None,
     within: bool = False,
+    treated_trials: float | None = None,
     studies: int = 200,
     **options: Unpack[OptionsButEffect],
 ) -> Recovery:
@@ -95,6 +96,7 @@ def recover(
         effect: Without data, differences on the link scale, `{"learning_rate": 0.5}`, for the power of a study of the
             first model. With data, formulas as in `fit`.
         within: Whether every subject is in both conditions, with `trials` in each, and not in one of two groups.
+        treated_trials: The share of trials, at random, on which the effect acts, if it comes and goes as a laser does.
         studies: How many studies to simulate for the power.
         options: Those of `fit`, for each simulated study. One that names a parameter applies to models that have it.
     """
@@ -125,10 +127,13 @@ def recover(
                 [_Source(each.simulator.model, each.space, each.draw) for each in planned],
                 planned[0].description,
             )
-            power = detection_rates(planned[0], sizes, within, studies, fitting.seed) if sizes else None
+            if within and treated_trials is not None:
+                raise PuzzleboxError("An effect is on sessions (--within) or on trials (--treated-trials), not both.")
+            treated = bool(within) if treated_trials is None else float(treated_trials)
+            power = detection_rates(planned[0], sizes, treated, studies, fitting) if sizes else None
         estimates, confusion, identities = _study(sources, fitting, repeats)
     asked = {"model": list(identities), "task": task, "set": set, "repeats": repeats, **fitting.recorded}
-    asked |= {"effect": effect, "within": within, "studies": studies}
+    asked |= {"effect": effect, "within": within, "treated_trials": treated_trials, "studies": studies}
     asked |= {"subjects": subjects, "trials": trials} if observed is None else {}
     notes = (
         Note(design, "assumed", "design"),

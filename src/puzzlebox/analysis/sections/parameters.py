@@ -58,6 +58,7 @@ def parameter_section(findings: Findings) -> Iterator[Block]:
         yield _group(findings, fit.group, meanings)
         if fit.fitting.effect:
             yield _effects(fit.group)
+            yield Pictures([Picture.drawn(partial(figures.effects, fit), "Each effect, with its 95% interval.")])
     yield Points(
         [note for note in fit.notes if note.kind != "assumed" and note.topic != "status"]
         + notes_on(findings.notes, "effects")

@@ -1,7 +1,7 @@
 """Arithmetic on single numbers, as a graph that simplifies itself while it is built.
 
 A model multiplies whole tables by masks. Taken number by number, most of that is a product with 0 or 1, and vanishes.
-So a product with a mask's 0 is 0 even where the other factor is not a number. Every other rule is exact.
+That also drops a factor that has overflowed. Where the data have empty cells, which are NaN, a graph keeps its zeros.
 """
 
 import operator
@@ -37,7 +37,13 @@ class Node:
 
 
 Scalar: TypeAlias = Node | float | bool
-Graph: TypeAlias = dict[Hashable, Node]
+
+
+class Graph(dict[Hashable, Node]):
+    """The nodes, by what they compute."""
+
+    def __init__(self, keeps_zeros: bool = False) -> None:
+        self.keeps_zeros = keeps_zeros
 
 
 def variable(
@@ -89,7 +95,7 @@ def apply(operation: str, *inputs: Scalar, graph: Graph | None = None) -> Scalar
         return simpler
     if operation in _ON_CONSTANTS and (simpler := _by_cases(operation, inputs, nodes[0])) is not None:
         return simpler
-    graph = nodes[0].graph if nodes else {} if graph is None else graph
+    graph = nodes[0].graph if nodes else Graph() if graph is None else graph
     if (key := (operation, *inputs)) not in graph:
         graph[key] = Node(graph, operation, inputs, operation in _GIVE_FLAGS)
     return graph[key]
@@ -132,8 +138,12 @@ def _sub(left: Scalar, right: Scalar) -> Scalar | None:
 
 
 def _mul(left: Scalar, right: Scalar) -> Scalar | None:
-    if right in (0, 1, -1):
-        return 0.0 if right == 0 else left if right == 1 else apply("neg", left)
+    if right in (1, -1):
+        return left if right == 1 else apply("neg", left)
+    if isinstance(left, Node) and left.graph.keeps_zeros:
+        return None
+    if right == 0:
+        return 0.0
     for mask, other in ((left, right), (right, left)):
         flag, *branches = _cases(mask)
         if branches in ([1, 0], [0, 1]):

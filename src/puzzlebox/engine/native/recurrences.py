@@ -55,8 +55,8 @@ class Kernel(NamedTuple):
 class _Function:
     """A function of groups of numbers, as a graph that can be applied to other nodes."""
 
-    def __init__(self, function: Callable[..., Sequence[Tree]], *shapes: Tree) -> None:
-        graph: Graph = {}
+    def __init__(self, function: Callable[..., Sequence[Tree]], gaps: bool, *shapes: Tree) -> None:
+        graph = Graph(gaps)
         with computing():
             program, returns = jax.make_jaxpr(function, return_shape=True)(*shapes)
             arrays = [
@@ -96,7 +96,9 @@ def _substituted(
 ) -> dict[Node, Scalar]:
     for node in nodes:
         inputs = _read(node.inputs, known)
-        if linear and node.operation == "div":  # all directions share the reciprocal
+        if linear and node.operation in ("mul", "div") and 0 in inputs[: 1 + (node.operation == "mul")]:
+            known[node] = 0.0
+        elif linear and node.operation == "div":  # all directions share the reciprocal
             known[node] = apply("mul", inputs[0], apply("div", 1.0, inputs[1]))
         else:
             known[node] = apply(node.operation, *inputs, graph=graph)
@@ -106,14 +108,16 @@ def _substituted(
 class _Linearised(_Function):
     """A function `(values, memory, row)`, differentiated once by JAX and then applied in any number of directions."""
 
-    def __init__(self, function: Callable[[Array, Tree, Tree], Tree], values: Tree, memory: Tree, row: Tree) -> None:
+    def __init__(
+        self, function: Callable[[Array, Tree, Tree], Tree], gaps: bool, values: Tree, memory: Tree, row: Tree
+    ) -> None:
         def with_changes(values: Array, memory: Tree, row: Tree, *changes: Tree) -> tuple[Tree, Tree]:
             tangents = jax.tree.map(_tangent_for, (values, memory), changes)
             results, changed = jax.jvp(lambda values, memory: function(values, memory, row), (values, memory), tangents)
             return results, jax.tree.map(lambda new: new if new.dtype == float else jnp.zeros(new.shape), changed)
 
         changes = jax.tree.map(lambda like: jax.ShapeDtypeStruct(like.shape, np.float64), (values, memory))
-        super().__init__(with_changes, values, memory, row, *changes)
+        super().__init__(with_changes, gaps, values, memory, row, *changes)
         linear = depending_on(self.inputs[3] + self.inputs[4], self.nodes)
         self.linear, self.nodes = ([node for node in self.nodes if (node in linear) == side] for side in (True, False))
 
@@ -163,10 +167,10 @@ def _loop(
 
 def updating(update: Callable[[Tree, Tree], Tree], state: Tree, given: Tree) -> Kernel:
     """An item's next state. The kernel takes the arrays of the state, and then those that are given."""
-    graph: Graph = {}
+    graph = Graph()
     cells = [cell for number, like in enumerate(jax.tree.leaves((state, given))) for cell in _cells(number, like)]
     inputs = [_loaded(graph, cell) for cell in cells]
-    (results,) = _Function(lambda both: [update(*both)], (state, given))(graph, inputs)
+    (results,) = _Function(lambda both: [update(*both)], False, (state, given))(graph, inputs)
     return Kernel({cell: new for cell, old, new in zip(cells, inputs, results, strict=False) if new is not old})
 
 
@@ -174,12 +178,13 @@ def summing(
     start: Callable[..., Tree],
     step: Callable[..., Tree],
     shapes: Tree,
+    gaps: bool,
     free: tuple[int, ...],
     pattern: Pattern,
     information: bool,
 ) -> Kernel:
     """A span's totals, as `replay` has them. The kernel takes the values, the columns, and an array for the totals."""
-    graph, (values, memory, row), count = Graph(), shapes, 1 + len(free)
+    graph, (values, memory, row), count = Graph(gaps), shapes, 1 + len(free)
     own = [[_loaded(graph, cell) for cell in _cells(0, values)]]
     own += [[float(entry == moved) for entry in range(len(own[0]))] for moved in free]
     rows = [
@@ -190,8 +195,8 @@ def summing(
         ]
         for position, ranges in enumerate(pattern)
     ]
-    first = _Linearised(lambda values, *_: start(values), values, (), ()).along(graph, own, [[]] * count, [])
-    stepping = _Linearised(lambda *given: step(*given)[:2], values, memory, row)
+    first = _Linearised(lambda values, *_: start(values), False, values, (), ()).along(graph, own, [[]] * count, [])
+    stepping = _Linearised(lambda *given: step(*given)[:2], gaps, values, memory, row)
     if len(stepping.linear) * len(free) > MOST_NODES:
         raise UnsupportedError("too many derivatives")
 
@@ -214,15 +219,15 @@ def summing(
     return Kernel(dict(zip(cells, totals, strict=True)), len(pattern), carried, rounded_freely=True)
 
 
-def recording(start: Callable[..., Tree], step: Callable[..., Tree], shapes: Tree) -> Kernel:
+def recording(start: Callable[..., Tree], step: Callable[..., Tree], shapes: Tree, gaps: bool) -> Kernel:
     """Each row's log-likelihood and notes. The kernel takes the values, the columns, and an array for each of those."""
-    graph, (values, memory, row) = Graph(), shapes
+    graph, (values, memory, row) = Graph(gaps), shapes
     own = [_loaded(graph, cell) for cell in _cells(0, values)]
     numbers = [
         _loaded(graph, cell) for number, like in enumerate(jax.tree.leaves(row), 1) for cell in _cells(number, like, 0)
     ]
-    (first,) = _Function(lambda values: [start(values)], values)(graph, own)
-    stepping = _Function(step, values, memory, row)
+    (first,) = _Function(lambda values: [start(values)], False, values)(graph, own)
+    stepping = _Function(step, gaps, values, memory, row)
     state, carried = _loop(graph, first, lambda state: stepping(graph, own, state, numbers)[0])
     _, log_likelihood, notes = stepping(graph, own, state, numbers)
     with computing():

@@ -39,9 +39,9 @@ def _require(agrees: bool) -> None:
 
 
 @kept
-def _summing(steps: Steps, free: tuple[int, ...], pattern: Pattern, information: bool) -> Code | None:
-    name = (keys := names_of(*steps)) and ("totals", keys, free, pattern, information)
-    return _compiled(name, summing, *steps, steps.step.takes, free, pattern, information)
+def _summing(steps: Steps, gaps: bool, free: tuple[int, ...], pattern: Pattern, information: bool) -> Code | None:
+    name = (keys := names_of(*steps)) and ("totals", keys, gaps, free, pattern, information)
+    return _compiled(name, summing, *steps, steps.step.takes, gaps, free, pattern, information)
 
 
 def totals(
@@ -57,7 +57,9 @@ def totals(
     (starts, stops), period, size = map(rows.place_of, spans), len(rows.pattern), len(free)
     _require((values.shape, rows.shape) == _expected(steps, len(starts)))
     _require(stops.max(initial=0) <= len(rows.columns.kept[0]))
-    if (period > 1 and (starts % period).any()) or not (code := _summing(steps, free, rows.pattern, information)):
+    if (period > 1 and (starts % period).any()) or not (
+        code := _summing(steps, record.has_gaps, free, rows.pattern, information)
+    ):
         return None
     results = np.empty((len(values), 1 + size + information * size * (size + 1) // 2))
     code.on_spans(starts, stops - starts, Buffers(np.ascontiguousarray(values, float)), rows.columns, Buffers(results))
@@ -65,13 +67,13 @@ def totals(
 
 
 @kept
-def _recording(steps: Steps) -> Code | None:
-    return _compiled((keys := names_of(*steps)) and ("record", keys), recording, *steps, steps.step.takes)
+def _recording(steps: Steps, gaps: bool) -> Code | None:
+    return _compiled((keys := names_of(*steps)) and ("record", keys, gaps), recording, *steps, steps.step.takes, gaps)
 
 
 def latent_variables(steps: Steps, record: Record, values: Floats) -> dict[str, Floats] | None:
     """What `replay.latent_variables` returns."""
-    if not (code := _recording(steps)):
+    if not (code := _recording(steps, record.has_gaps)):
         return None
     (_, total, noted), count, starts = steps.step.returns, len(record.outcome), record.memory_starts
     _require((values.shape, row_shape(record.columns)) == _expected(steps, len(starts) - 1))

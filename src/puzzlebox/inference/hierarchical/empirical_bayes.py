@@ -1,22 +1,25 @@
-"""Empirical Bayes: Laplace approximations of each unit, alternated with the group that best explains them."""
+"""Empirical Bayes: Gaussian approximations of each unit, alternated with the group that best explains them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from puzzlebox.arrays import Flags, Floats
 from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation, GaussianPosterior
 from puzzlebox.inference.hierarchical.importance import Proposal, log_normal
+from puzzlebox.inference.hierarchical.marginals import Marginals
 from puzzlebox.inference.hierarchical.population import Regressors
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.estimation import Estimates, optima_within_group
-from puzzlebox.inference.optimize.intervals import Z_95, covariances
-from puzzlebox.inference.optimize.objective import Posterior
-from puzzlebox.inference.optimize.optimiser import hessian_at, positive_definite, quasi_newton
+from puzzlebox.inference.optimize.intervals import Z_95
+from puzzlebox.inference.optimize.objective import Objective, Posterior, WithinGroup
 from puzzlebox.progress import advance
 
-_MOST_ROUNDS = 60
-_SPREAD_DRAWS, _GROUP_DRAWS, _EVIDENCE_DRAWS = 200, 4000, 128
+_MOST_ROUNDS, _MOST_REFINEMENTS = 60, 12
+_DRAWS_PER_PARAMETER, _MOST_DRAWS = 32, 512
+_SOLUTIONS, _GROUP_DRAWS, _EVIDENCE_DRAWS = 160, 8000, 128
+_WIDEST = 8.0  # of a slant, or the logarithm of a spread
 MANY_UNITS = 0.25
 
 
@@ -24,7 +27,7 @@ MANY_UNITS = 0.25
 class EmpiricalBayes:
     """Where the alternation came to rest."""
 
-    posterior: Posterior
+    posterior: WithinGroup
     points: Floats
     approximation: GaussianApproximation
     solution: GaussianPosterior
@@ -41,39 +44,35 @@ class EmpiricalBayes:
         weak = variances * prior > 0.9**2  # the group makes up for a few such units, but not for many
         return found._replace(unidentified=found.unidentified | (weak & (weak.mean(axis=0) >= MANY_UNITS)))
 
+    def given(self, vector: Floats) -> GaussianPosterior:
+        """The solution for other covariances."""
+        return GaussianPosterior(self.solution.regressors, self.approximation, vector.clip(-_WIDEST, _WIDEST))
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        """Of the covariances. Treating them as known would make the intervals of a small study too narrow."""
+        mode = self.solution.vector
+        return Marginals.around(mode, lambda at: self.given(at).log_posterior, lambda at: self.given(at).gradient)
+
     def group(self, seed: int) -> tuple[Floats, Floats, float]:
-        """Draws of the coefficients and of the spreads, and the log evidence with both integrated out.
-
-        Treating the spreads as known would make the intervals of a small study too narrow. So we draw them around
-        their mode, with heavy tails, and weight the draws.
-        """
-        from scipy.stats import multivariate_t
-
-        generator, mode = np.random.default_rng(seed), np.log(self.solution.spreads).reshape(1, -1)
-        marginal = _SpreadsPosterior(self.solution.regressors, self.approximation)
-        hessian = hessian_at(marginal, mode, np.zeros(1, int), np.array(np.inf))
-        covariance = covariances(positive_definite(hessian) + 0.1 * np.eye(mode.size))[0]
-        proposal = multivariate_t(mode[0], covariance, df=8, seed=generator)
-        tried = np.clip(proposal.rvs(_SPREAD_DRAWS).reshape(_SPREAD_DRAWS, -1), -12, 6)
-        log_densities, candidates = [], []
-        for solution in map(marginal.given, tried):
-            log_densities.append(solution.log_evidence + _log_prior_of_spreads(solution)[0])
-            candidates.append(solution.draw_coefficients(generator, _GROUP_DRAWS // 10))
-        log_weights = np.array(log_densities) - proposal.logpdf(tried)
-        total = np.logaddexp.reduce(log_weights)
-        picks = generator.choice(_SPREAD_DRAWS, _GROUP_DRAWS, p=np.exp(log_weights - total))
-        coefficients = np.array(candidates)[picks, np.arange(_GROUP_DRAWS) % (_GROUP_DRAWS // 10)]
-        spreads = np.exp(tried[picks]).reshape(-1, *self.solution.spreads.shape)
-        return coefficients, spreads, float(total - np.log(_SPREAD_DRAWS))
+        """Draws of the coefficients and of the covariances' vector, and the log evidence with both integrated out."""
+        tried, log_densities = self.marginals.draw(generator := np.random.default_rng(seed), _SOLUTIONS)
+        log_weights, coefficients = -log_densities, []
+        for number, solution in enumerate(map(self.given, tried)):
+            log_weights[number] += solution.log_posterior
+            coefficients.append(solution.draw_coefficients(generator, _GROUP_DRAWS // _SOLUTIONS))
+        log_evidence = float(np.logaddexp.reduce(log_weights) - np.log(_SOLUTIONS))
+        return np.concatenate(coefficients), self.marginals.draw(generator, _GROUP_DRAWS)[0], log_evidence
 
     def unit_evidence(self, seed: int) -> tuple[Floats, Floats]:
         """Each unit's log evidence given the group, by importance sampling, and its excess over the Gaussian one."""
-        solution, spread = self.solution, self.solution.spreads[:, 0]
+        solution, prior = self.solution, (self.solution.means, self.solution.prior_precision)
         proposal = Proposal(self.points, np.linalg.cholesky(solution.given_means), np.arange(len(self.points)))
         points = proposal.draw(np.random.default_rng(seed), _EVIDENCE_DRAWS)
-        log_weights = proposal.log_weights(self.posterior, points, solution.means, spread)
-        sampled = np.logaddexp.reduce(log_weights, axis=0) - np.log(_EVIDENCE_DRAWS)
-        peak = self.approximation.at(solution.points) + log_normal(solution.points, solution.means, spread)
+        sampled = np.logaddexp.reduce(proposal.log_weights(self.posterior, points, *prior), axis=0) - np.log(
+            len(points)
+        )
+        peak = self.approximation.at(solution.points) + log_normal(solution.points, *prior)
         return sampled, sampled - peak - np.linalg.slogdet(2 * np.pi * solution.given_means)[1] / 2
 
 
@@ -88,36 +87,23 @@ def shrunken(posterior: Posterior, points: Floats, log_prior: Floats, converged:
     )
 
 
-def _log_prior_of_spreads(solution: GaussianPosterior) -> tuple[float, Floats]:
-    """Half-normal priors as a density of the logarithms, and its gradient."""
-    relative = solution.spreads / solution.regressors.spread_scales[:, None]
-    return float((np.log(relative * np.sqrt(2 / np.pi)) - relative**2 / 2).sum()), 1 - relative**2
+def most_probable(regressors: Regressors, approximation: GaussianApproximation, vector: Floats) -> Floats:
+    """The mode of the covariances' vector, with all else integrated out, or a step of 1 towards it."""
+    from scipy.optimize import minimize
 
+    def cost(vector: Floats) -> tuple[float, Floats]:
+        solution = GaussianPosterior(regressors, approximation, vector)
+        return -solution.log_posterior, -solution.gradient
 
-@dataclass(frozen=True)
-class _SpreadsPosterior:
-    """The log density of the logarithms of the spreads, with all else integrated out."""
-
-    regressors: Regressors
-    approximation: GaussianApproximation
-
-    def given(self, log_spreads: Floats) -> GaussianPosterior:
-        spreads = np.exp(log_spreads).reshape(len(self.regressors.spread_scales), -1)
-        return GaussianPosterior(self.regressors, self.approximation, spreads)
-
-    def __call__(self, points: Floats, problems: object, order: int) -> Floats:
-        rows = []
-        for solution in map(self.given, points):
-            prior, slope = _log_prior_of_spreads(solution)
-            rows.append([solution.log_evidence + prior, *(solution.gradient + slope).ravel()])
-        return np.array(rows)
+    bounds = np.add.outer(vector, [-1, 1]).clip(-_WIDEST, _WIDEST)
+    return minimize(cost, vector, jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": 0.01, "ftol": 1e-13}).x
 
 
 def _laplace(posterior: Posterior, points: Floats) -> GaussianApproximation:
-    units, prior_precision = np.arange(len(points)), np.diag((posterior.unit / posterior.spread) ** 2)
+    units = np.arange(len(points))
     prior = posterior.log_prior(points, units)
     log_likelihoods = posterior(points, units, False)[:, 0] - prior[:, 0]
-    hessian = np.nan_to_num(posterior.hessian_at(points, units)) - prior_precision
+    hessian = np.nan_to_num(posterior.hessian_at(points, units)) - posterior.prior_precision(units)
     usable = np.isfinite(log_likelihoods)  # a unit whose likelihood fails says nothing about the group
     # At a mode the likelihood's gradient cancels the prior's, which spares models that have none.
     return GaussianApproximation.touching(
@@ -125,25 +111,32 @@ def _laplace(posterior: Posterior, points: Floats) -> GaussianApproximation:
     )
 
 
-def empirical_bayes(likelihood: Likelihood, regressors: Regressors) -> EmpiricalBayes:
-    """Alternate until the group's distribution stops moving."""
-    posterior, units = Posterior(likelihood), np.arange(len(likelihood.units))
-    points, activity = optima_within_group(posterior).point, f"Pooling {likelihood.model.name}"
-    spreads: Floats = np.outer(regressors.spread_scales / 2, np.ones(1 + regressors.varying.shape[2]))
-    means, searches_left, settled = np.zeros(points.shape), 2, False
-    tolerance = 0.02 if likelihood.model.smooth else 0.1
+def empirical_bayes(likelihood: Likelihood, regressors: Regressors, near: Floats | None = None) -> EmpiricalBayes:
+    """Alternate until the group's distribution stops moving. Given points `near` their modes, no others are sought."""
+    own, units, activity = Posterior(likelihood), np.arange(len(likelihood.units)), f"Pooling {likelihood.model.name}"
+    means = own.centres / own.unit if near is None else near
+    posterior = WithinGroup(likelihood, means, np.tile(own.prior_precision(units), (len(units), 1, 1)))
+    tolerance, precision = (0.05, 1e-6) if likelihood.model.smooth else (0.1, 1e-2)
+    points = (optima_within_group(posterior) if near is None else posterior.maximise(near, units, precision)).point
+    vector, searches_left, settled = (
+        regressors.covariances.vector(regressors.covariances.scales / 2),
+        2 * (near is None),
+        False,
+    )
     for done in range(_MOST_ROUNDS):
         advance(activity, done + 1, None)
-        marginal, start = _SpreadsPosterior(regressors, _laplace(posterior, points)), np.log(spreads).reshape(1, -1)
-        best = quasi_newton(marginal, start, np.zeros(1, int), np.array(-9.0), np.array(5.0), 1e-4).point
+        approximation = _laplace(posterior, points)
         # Shorter steps after a while, because a unit that flips between two modes can make the group swing.
         pace = 1.0 if done < 8 else 8 / (2 * done)
-        solution = marginal.given(start + pace * (best - start))
-        new_means = means + pace * (solution.means - means)
-        moved = max(np.abs(np.log(solution.spreads / spreads)).max(), np.abs((new_means - means) / spreads[:, 0]).max())
-        spreads, means, settled = solution.spreads, new_means, bool(moved < tolerance)
-        posterior = Posterior(likelihood, means * posterior.unit, spreads[:, 0] * posterior.unit)
-        points, log_densities, _ = posterior.maximise(points, units, 1e-6 if likelihood.model.smooth else 1e-2)
+        step = pace * (most_probable(regressors, approximation, vector) - vector)
+        solution = GaussianPosterior(regressors, approximation, vector := vector + step)
+        change = pace * (solution.means - means)
+        moved = max(np.abs(step).max(), np.abs(change * np.einsum("uii->ui", solution.prior_precision) ** 0.5).max())
+        posterior, settled = (
+            WithinGroup(likelihood, means := means + change, solution.prior_precision),
+            bool(moved < tolerance),
+        )
+        points, log_densities, _ = posterior.maximise(points, units, precision)
         if settled and searches_left:  # under the group's prior, another of a unit's modes may be the highest
             searches_left, found = searches_left - 1, optima_within_group(posterior)
             higher = found.log_density > log_densities + 0.1
@@ -151,7 +144,39 @@ def empirical_bayes(likelihood: Likelihood, regressors: Regressors) -> Empirical
         if settled:
             break
     advance(activity, 1, 1)
-    approximation = _laplace(posterior, points)
-    return EmpiricalBayes(
-        posterior, points, approximation, GaussianPosterior(regressors, approximation, spreads), settled
-    )
+    solution = GaussianPosterior(regressors, approximation := _laplace(posterior, points), vector)
+    at_modes = EmpiricalBayes(posterior, points, approximation, solution, settled)
+    return _refined(at_modes) if likelihood.model.smooth and near is None else at_modes
+
+
+def _refined(start: EmpiricalBayes) -> EmpiricalBayes:
+    """Fit each approximation to its unit's whole posterior, as expectation propagation does.
+
+    A mode misplaces a skewed posterior. That error is the same in every unit, so it would not average out in the group.
+    """
+    posterior, approximation, solution = start.posterior, start.approximation, start.solution
+    units, size = start.points.shape
+    for done in range(_MOST_REFINEMENTS):
+        proposal = Proposal(solution.points, np.linalg.cholesky(solution.given_means), np.arange(units))
+        half = proposal.draw(np.random.default_rng(0), min(_DRAWS_PER_PARAMETER * size, _MOST_DRAWS) // 2)
+        points = np.concatenate([half, 2 * proposal.centres - half]).clip(posterior.low, posterior.high)
+        flat, owners = points.reshape(-1, size), np.tile(proposal.units, len(points))
+        found = Objective.__call__(posterior, flat, owners, 1).reshape(len(points), units, -1)
+        log_weights = (
+            found[..., 0] + log_normal(points, solution.means, solution.prior_precision) - proposal.log_density(points)
+        )
+        usable = np.isfinite(found.sum(axis=2))
+        log_weights = np.where(usable, log_weights, -1e300)
+        weights = np.exp(log_weights - np.logaddexp.reduce(log_weights, axis=0))
+        fitted = GaussianApproximation.through(points, np.where(usable[..., None], found[..., 1:], 0), weights)
+        share = np.where(usable.any(axis=0) & (1 / (weights**2).sum(axis=0) > 2 * size), 1.0 if done < 4 else 0.5, 0.0)
+        approximation = GaussianApproximation(
+            *(((1 - share) * old.T + share * new.T).T for old, new in zip(approximation, fitted, strict=True))
+        )
+        before, vector = solution, most_probable(solution.regressors, approximation, solution.vector)
+        solution = GaussianPosterior(solution.regressors, approximation, vector)
+        moved = np.abs(solution.coefficients - before.coefficients) / np.sqrt(np.diag(solution.covariance))
+        if moved.max() < 0.05 and np.abs(vector - before.vector).max() < 0.05:
+            break
+    posterior = WithinGroup(posterior.likelihood, solution.means, solution.prior_precision)
+    return EmpiricalBayes(posterior, solution.points, approximation, solution, start.converged)

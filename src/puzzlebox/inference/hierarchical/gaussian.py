@@ -1,12 +1,16 @@
 """The group model solved exactly, for likelihoods that are replaced by Gaussian approximations."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from puzzlebox.arrays import Floats
-from puzzlebox.inference.hierarchical.population import Regressors
+from puzzlebox.arrays import Floats, Integers
+
+if TYPE_CHECKING:
+    from puzzlebox.inference.hierarchical.population import Regressors
+
+_GREATEST_RISE = 4.0  # of an approximate log-likelihood, along one axis
 
 
 class GaussianApproximation(NamedTuple):
@@ -22,9 +26,22 @@ class GaussianApproximation(NamedTuple):
     ) -> "GaussianApproximation":
         """With this value and gradient at these points, and the positive part of this Hessian of its negative."""
         sizes, axes = np.linalg.eigh(hessian)
-        precision = (axes * np.maximum(sizes, 0)[:, None]) @ axes.mT
+        # A slope without curvature would promise that the likelihood rises for ever, and the group would run off.
+        sizes = np.maximum(sizes, times(axes.mT, gradients) ** 2 / (2 * _GREATEST_RISE))
+        precision = (axes * sizes[:, None]) @ axes.mT
         pushed = times(precision, points)
         return cls(log_likelihoods - ((gradients + pushed / 2) * points).sum(axis=1), gradients + pushed, precision)
+
+    @classmethod
+    def through(cls, points: Floats, gradients: Floats, weights: Floats) -> "GaussianApproximation":
+        """The best straight line through the gradients at draws x units, whose weights sum to 1. Its height is 0."""
+        centres, slopes = (np.einsum("du,dui->ui", weights, each) for each in (points, gradients))
+        apart = (points - centres).swapaxes(0, 1)
+        weighted = (weights.T[..., None] * apart).mT
+        hessian = -np.linalg.solve(
+            weighted @ apart + 1e-12 * np.eye(points.shape[2]), weighted @ gradients.swapaxes(0, 1)
+        )
+        return cls.touching(centres, np.zeros(len(centres)), slopes, (hessian + hessian.mT) / 2)
 
     def at(self, points: Floats) -> Floats:
         """Their values at points of shape ... x units x parameters."""
@@ -45,21 +62,24 @@ class _Subjects(NamedTuple):
 
 
 class GaussianPosterior:
-    """The posterior of everything else, given the spreads: parameters x (the units', then the subjects' own).
+    """The posterior of everything else, given the `vector` of the covariances.
 
     The units are integrated out first, then the subjects' deviations, and then the coefficients. The last two are
     scaled to have standard normal priors.
     """
 
-    def __init__(self, regressors: Regressors, approximation: GaussianApproximation, spreads: Floats) -> None:
-        self.regressors, self.spreads, self._prior_precision = regressors, spreads, spreads[:, 0] ** -2
-        self._by_coefficients = _block_diagonal(regressors.predictors * regressors.coefficient_spreads)
-        self._by_deviations = _block_diagonal(regressors.varying * spreads[:, 1:])
+    def __init__(self, regressors: "Regressors", approximation: GaussianApproximation, vector: Floats) -> None:
+        self.regressors, self.vector, self.roots = regressors, vector, regressors.covariances.roots(vector)
+        self._whitening = np.linalg.inv(self.roots)
+        self.prior_precision = (self._whitening.mT @ self._whitening)[regressors.unit_block]
+        self._by_coefficients = block_diagonal(regressors.predictors * regressors.coefficient_spreads)
+        self._by_deviations = by_deviations(regressors, self.roots)
         self._prior_means = (regressors.predictors * regressors.coefficient_means).sum(axis=2)
         self._firsts = np.flatnonzero(np.diff(regressors.subject, prepend=-1))
 
         # Given its prior mean, a unit is normal with this covariance, around `_pulled` plus its share of that mean.
-        self.given_means = _inverse(approximation.precision + np.diag(self._prior_precision))
+        self.given_means = _inverse(approximation.precision + self.prior_precision)
+        self._shrinkage = self.given_means @ self.prior_precision
         self._pulled = times(self.given_means, approximation.linear)
         self._marginal = self._without_units(approximation)
         self._subjects, precision, linear, from_subjects = self._without_subjects()
@@ -70,10 +90,14 @@ class GaussianPosterior:
 
     def _without_units(self, approximation: GaussianApproximation) -> GaussianApproximation:
         """Each unit's log evidence, as a function of its prior mean."""
-        narrowing = np.linalg.slogdet(self.given_means)[1] + np.log(self._prior_precision).sum()
+        narrowing = (
+            np.linalg.slogdet(self.given_means)[1] + 2 * log_determinants(self._whitening)[self.regressors.unit_block]
+        )
         constant = approximation.constant + (narrowing + (approximation.linear * self._pulled).sum(axis=1)) / 2
-        precision = self._prior_precision[:, None] * (self.given_means @ approximation.precision)
-        return GaussianApproximation(constant, self._prior_precision * self._pulled, (precision + precision.mT) / 2)
+        precision = self._shrinkage.mT @ approximation.precision
+        return GaussianApproximation(
+            constant, times(self.prior_precision, self._pulled), (precision + precision.mT) / 2
+        )
 
     def _without_subjects(self) -> tuple[_Subjects, Floats, Floats, float]:
         """Also the precision and linear term that are left for the coefficients, and what the evidence gains."""
@@ -96,8 +120,8 @@ class GaussianPosterior:
 
     @property
     def deviations(self) -> Floats:
-        """Subjects x parameters x varying terms."""
-        return self._deviations.reshape(len(self._firsts), *self.spreads[:, 1:].shape)
+        """Subjects x varying terms x parameters."""
+        return self._deviations.reshape(*self.regressors.subject_block.shape, self.roots.shape[1])
 
     @cached_property
     def means(self) -> Floats:
@@ -114,24 +138,38 @@ class GaussianPosterior:
     @cached_property
     def points(self) -> Floats:
         """Each unit's posterior mean."""
-        return self._pulled + times(self.given_means * self._prior_precision, self.means)
+        return self._pulled + times(self._shrinkage, self.means)
 
     @cached_property
     def variances(self) -> Floats:
         """Each unit's posterior variances, with the uncertainty of the group."""
-        shrinkage = self.given_means * self._prior_precision
+        shrinkage = self._shrinkage
         return _diagonals(self.given_means) + ((shrinkage @ self._covariance_of_means) * shrinkage).sum(axis=2)
 
     @cached_property
+    def log_posterior(self) -> float:
+        """The log evidence plus the log prior of the vector."""
+        return self.log_evidence + float(
+            self.regressors.covariances.with_prior(self.vector, self.roots, 0 * self.roots)[0]
+        )
+
+    @cached_property
     def gradient(self) -> Floats:
-        """Of the log evidence, in the logarithms of the spreads."""
-        precision, response = self._marginal.precision, self._subjects.response
+        """Of that."""
+        regressors, precision, response = self.regressors, self._marginal.precision, self._subjects.response
         pull = self._marginal.linear - times(precision, self.means)
-        expected_squares = pull**2 + ((precision @ self._covariance_of_means) * precision).sum(axis=2)
-        of_units = (expected_squares - _diagonals(precision)).sum(axis=0) / self._prior_precision
-        variances = _diagonals(self._subjects.covariance) + ((response @ self.covariance) * response).sum(axis=2)
-        of_subjects = (self._deviations**2 + variances - 1).sum(axis=0)
-        return np.column_stack([of_units, of_subjects.reshape(self.spreads[:, 1:].shape)])
+        of_units = outer(pull) + precision @ self._covariance_of_means @ precision - precision
+        by_roots = by_block(of_units, regressors.unit_block, len(self.roots)) @ self.roots
+        if regressors.nested:
+            moments = outer(self._deviations) + self._subjects.covariance + response @ self.covariance @ response.mT
+            shape = self.deviations.shape
+            excess = np.einsum("svivj->svij", moments.reshape(*shape, *shape[1:])) - np.eye(shape[2])
+            by_roots += self._whitening.mT @ by_block(excess, regressors.subject_block, len(self.roots))
+        return regressors.covariances.with_prior(self.vector, self.roots, by_roots)[1]
+
+    def subject_centres(self) -> tuple[Floats, Floats]:
+        """The posterior mean and variance of what is expected of each subject's first unit."""
+        return self.means[self._firsts], _diagonals(self._covariance_of_means)[self._firsts]
 
     def draw_coefficients(self, generator: np.random.Generator, count: int) -> Floats:
         """Draws x parameters x terms."""
@@ -149,7 +187,29 @@ def _diagonals(matrices: Floats) -> Floats:
     return np.diagonal(matrices, axis1=1, axis2=2)
 
 
-def _block_diagonal(columns: Floats) -> Floats:
+def block_diagonal(columns: Floats) -> Floats:
     """Units x parameters x terms as a matrix for each unit."""
     units, size, terms = columns.shape
     return (columns[:, :, None, :] * np.eye(size)[:, :, None]).reshape(units, size, size * terms)
+
+
+def by_deviations(regressors: "Regressors", roots: Floats) -> Floats:
+    """For each unit, the matrix that turns its subject's standard normals into their effect on it."""
+    each = regressors.varying.mT[..., None] * roots[..., regressors.subject_block[regressors.subject], :, :]
+    return each.swapaxes(-3, -2).reshape(*each.shape[:-3], each.shape[-2], -1)
+
+
+def by_block(matrices: Floats, blocks: Integers, count: int) -> Floats:
+    """The sum of the matrices that belong to each block. Their last axes but two are those of `blocks`."""
+    flat = matrices.reshape(*matrices.shape[: -2 - blocks.ndim], blocks.size, -1)
+    return ((np.arange(count)[:, None] == blocks.ravel()) @ flat).reshape(*flat.shape[:-2], count, *matrices.shape[-2:])
+
+
+def outer(vectors: Floats) -> Floats:
+    """Each vector times its transpose."""
+    return vectors[..., None] * vectors[..., None, :]
+
+
+def log_determinants(triangles: Floats) -> Floats:
+    """Of triangular matrices."""
+    return np.log(np.diagonal(triangles, axis1=-2, axis2=-1)).sum(axis=-1)

@@ -12,9 +12,10 @@ from puzzlebox.inference.optimize.objective import Posterior
 _FREEDOM = 6
 
 
-def log_normal(points: Floats, means: Floats, spreads: Floats) -> Floats:
-    """The log density of independent normals along the last axis."""
-    return (-(((points - means) / spreads) ** 2) / 2 - np.log(spreads * np.sqrt(2 * np.pi))).sum(axis=-1)
+def log_normal(points: Floats, means: Floats, precision: Floats) -> Floats:
+    """The log density of a multivariate normal along the last axis."""
+    apart = points - means
+    return (np.linalg.slogdet(precision / (2 * pi))[1] - (apart * times(precision, apart)).sum(axis=-1)) / 2
 
 
 def log_student(squares: Floats, size: int, freedom: float) -> Floats:
@@ -41,12 +42,12 @@ class Proposal(NamedTuple):
         squares = (times(np.linalg.inv(self.roots), points - self.centres) ** 2).sum(axis=-1)
         return log_student(squares, points.shape[-1], _FREEDOM) - np.linalg.slogdet(self.roots)[1]
 
-    def log_target(self, posterior: Posterior, points: Floats, means: Floats, spreads: Floats) -> Floats:
+    def log_target(self, posterior: Posterior, points: Floats, means: Floats, precision: Floats) -> Floats:
         """Likelihood times a normal prior."""
         values = posterior.to_values(np.clip(points, posterior.low, posterior.high)).reshape(-1, points.shape[-1])
         log_likelihoods = posterior.likelihood(values, np.resize(self.units, len(values))).reshape(points.shape[:-1])
-        return np.where(log_likelihoods < np.inf, log_likelihoods, -np.inf) + log_normal(points, means, spreads)
+        return np.where(log_likelihoods < np.inf, log_likelihoods, -np.inf) + log_normal(points, means, precision)
 
-    def log_weights(self, posterior: Posterior, points: Floats, means: Floats, spreads: Floats) -> Floats:
+    def log_weights(self, posterior: Posterior, points: Floats, means: Floats, precision: Floats) -> Floats:
         """That over this density. The mean of the weights is the evidence."""
-        return self.log_target(posterior, points, means, spreads) - self.log_density(points)
+        return self.log_target(posterior, points, means, precision) - self.log_density(points)

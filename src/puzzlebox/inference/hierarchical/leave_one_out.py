@@ -9,7 +9,8 @@ from puzzlebox.inference.hierarchical.mcmc import Chains
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.objective import Posterior
 
-_PROPOSALS = 15
+_DRAWS, _PROPOSALS = 1000, 15
+_MOST_NUMBERS = 50_000_000
 _NUMBERS_AT_ONCE = 4_000_000
 
 
@@ -23,17 +24,17 @@ def leave_one_out(likelihood: Likelihood, chains: Chains, seed: int) -> tuple[Fl
     from arviz_stats.base import array_stats
 
     posterior, generator, approximation = Posterior(likelihood), np.random.default_rng(seed), chains.approximation
-    drawn, evidence = chains.units_with_priors(), []
+    drawn, evidence = chains.units_with_priors(min(_DRAWS, max(100, _MOST_NUMBERS // approximation.precision.size))), []
     at_once = max(1, _NUMBERS_AT_ONCE // (_PROPOSALS * approximation.precision.size))
     for first in range(0, len(drawn[0]), at_once):
-        points, means, spreads = (array[first : first + at_once] for array in drawn)
-        precision = approximation.precision + np.eye(points.shape[-1]) / spreads[..., None] ** 2
+        points, means, prior = (array[first : first + at_once] for array in drawn)
+        precision = approximation.precision + prior
         roots = np.linalg.inv(np.linalg.cholesky(precision)).mT
         proposal = Proposal(
-            times(roots @ roots.mT, approximation.linear + means / spreads**2), roots, np.arange(points.shape[1])
+            times(roots @ roots.mT, approximation.linear + times(prior, means)), roots, np.arange(points.shape[1])
         )
         tried = np.concatenate([points[None], proposal.draw(generator, _PROPOSALS)])
-        log_weights = proposal.log_weights(posterior, tried, means, spreads)
+        log_weights = proposal.log_weights(posterior, tried, means, prior)
         evidence.append(np.logaddexp.reduce(log_weights, axis=0) - np.log(len(tried)))
     density, pareto_k, _ = array_stats.loo(np.concatenate(evidence).T[:, None])
     return density, pareto_k

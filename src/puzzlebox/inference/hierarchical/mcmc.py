@@ -19,8 +19,8 @@ from puzzlebox.progress import advance
 
 WORST_R_HAT, LEAST_ESS = 1.01, 400
 _WARM_UP = ((25, 0.5), (50, 0.3), (75, 0.2), (50, 0.08))  # sweeps, and how fast step sizes adapt during them
-_FIRST_DRAWS, _THINNED = 400, 1000
-_DRAWN = ("points", "coefficients", "spreads", "deviations")
+_FIRST_DRAWS = 400
+_DRAWN = ("points", *Group._fields)
 _WORK_PER_BLOCK = 3e7  # rows x parameters x chains x sweeps, after which progress is reported and kept
 _MOST_NUMBERS = 100_000_000  # in all the draws together
 _LEAPS, _MOST_LEAPS, _GROUP_LEAPS = 3, 16, 4
@@ -38,15 +38,15 @@ class Chains:
     regressors: Regressors
     approximation: GaussianApproximation  # of each unit's likelihood, over its posterior
 
-    def units_with_priors(self) -> tuple[Floats, Floats, Floats]:
-        """For some evenly spaced draws: each unit's point, what its group expects of it, and the spread around that."""
+    def units_with_priors(self, count: int) -> tuple[Floats, Floats, Floats]:
+        """For some evenly spaced draws: each unit's point, what its group expects of it, and the precision of that."""
         chains, length = self.draws["points"].shape[:2]
         kept = np.unravel_index(
-            np.linspace(0, chains * length - 1, min(_THINNED, chains * length)).astype(int), (chains, length)
+            np.linspace(0, chains * length - 1, min(count, chains * length)).astype(int), (chains, length)
         )
-        points, coefficients, spreads, deviations = (self.draws[name][kept] for name in _DRAWN)
-        own = (self.regressors.varying * (spreads[:, None, :, 1:] * deviations)[:, self.regressors.subject]).sum(axis=3)
-        return points, np.einsum("upt,dpt->dup", self.regressors.predictors, coefficients) + own, spreads[:, None, :, 0]
+        points, *group = (self.draws[name][kept] for name in _DRAWN)
+        priors = GroupModel(self.regressors).priors(Group(*group))
+        return points, priors.means, priors.precision
 
 
 def diagnose(draws: Floats) -> tuple[Floats, Floats]:
@@ -88,7 +88,11 @@ def sample(start: EmpiricalBayes, chains: int, max_draws: int, seed: int) -> Cha
 
 def _diagnosed(draws: dict[str, Floats], units: Integers) -> tuple[dict[str, Floats], dict[str, Floats]]:
     """Of the group and some units. To check all costs as much as hundreds of sweeps, so the worst go first."""
-    parts = {"points": draws["points"][:, :, units], "coefficients": draws["coefficients"], "spreads": draws["spreads"]}
+    parts = {
+        "points": draws["points"][:, :, units],
+        "coefficients": draws["coefficients"],
+        "covariances": draws["covariances"],
+    }
     r_hat, ess = zip(*map(diagnose, parts.values()), strict=True)
     return dict(zip(parts, r_hat, strict=True)), dict(zip(parts, ess, strict=True))
 
@@ -108,8 +112,8 @@ class _Runner:
         self.blocks, self.done = 0, dict[str, int]()
         generator = np.random.default_rng(seed)
         self.state = self._scattered(start, self._modes(start, chains, generator), generator)
-        left_to_prior = (np.einsum("uii->ui", solution.given_means) / solution.spreads[:, 0] ** 2).mean(axis=0)
-        group_leaps = _GROUP_LEAPS * int(left_to_prior.max() > 0.3 or self.model.nested)
+        left_to_prior = (np.einsum("uij,uji->ui", solution.given_means, solution.prior_precision)).mean(axis=0)
+        group_leaps = _GROUP_LEAPS * int(left_to_prior.max() > 0.3 or solution.regressors.nested)
         nobody = Proposal(start.points[:0], solution.given_means[:0], np.arange(0))
         mass = np.full(self.state.group.flat.shape[1], 4.0 * len(start.points))
         self.tuning = Tuning(start.approximation, np.full(len(start.points), _LEAPS), nobody, group_leaps, mass, 0.0)
@@ -122,7 +126,10 @@ class _Runner:
         spread = np.hypot(posterior.spread, [entry.spread for entry in posterior.entries])
         drawn = (posterior.centres + spread * generator.normal(size=(_MODES_SOUGHT, units, size))) / posterior.unit
         found = posterior.maximise(drawn.reshape(-1, size), np.tile(np.arange(units), _MODES_SOUGHT), 1e-3)
-        points, best = found.point.reshape(drawn.shape), posterior(start.points, np.arange(units), 0)[:, 0]
+        points, best = (
+            found.point.reshape(drawn.shape),
+            posterior.maximise(start.points, np.arange(units), 1e-3).log_density,
+        )
         matters = (found.converged & (found.log_density > np.tile(best, _MODES_SOUGHT) - _MODE_MATTERS)).reshape(
             -1, units
         )
@@ -134,11 +141,9 @@ class _Runner:
         """A start that is more spread out than the posterior, so that chains which agree have something to show."""
         solution, normal, chains = start.solution, generator.normal, len(modes)
         points = modes + 1.5 * times(np.linalg.cholesky(solution.given_means), normal(size=modes.shape))
-        log_spreads = np.log(solution.spreads) + 0.3 * normal(size=(chains, *solution.spreads.shape))
-        group = Group(
-            solution.draw_coefficients(generator, chains), log_spreads, np.stack([solution.deviations] * chains)
-        )
-        return State(points, group, np.full(modes.shape[:2], -0.7), np.full(chains, -1.0))
+        vectors = solution.vector + 0.3 * normal(size=(chains, len(solution.vector)))
+        group = Group(solution.draw_coefficients(generator, chains), vectors, np.stack([solution.deviations] * chains))
+        return State(points, group, np.full(modes.shape[:2], -0.7), np.full((chains, 2), -1.0))
 
     def run(self, sweeps: int, activity: str, total: int, names: tuple[str, ...] = ()) -> dict[str, Floats]:
         """More sweeps of every chain, as chains x sweeps x ... They count towards an activity's total."""
@@ -182,7 +187,7 @@ class _Runner:
         log_steps = self.state.log_steps.mean(axis=0)
         self.state = self.state._replace(log_steps=np.broadcast_to(log_steps, self.state.log_steps.shape))
         pooled = {name: draws.reshape(-1, *draws.shape[2:]) for name, draws in rows.items()}
-        points = pooled["points"] - pooled["points"].mean(axis=0)
+        points = pooled["points"]
         if last:
             moved = (np.diff(rows["points"], axis=1) ** 2).mean(axis=(0, 1))
             mobility = (moved / (points.var(axis=0) + 1e-300)).min(axis=1)
@@ -192,13 +197,8 @@ class _Runner:
             return
         if "group_gradient" in pooled:  # the variance of a gradient is the mean curvature
             self.tuning = self.tuning._replace(group_mass=pooled["group_gradient"].var(axis=0) + 0.1)
-        if (
-            self.posterior.likelihood.model.smooth
-        ):  # the best straight line through the gradients that each unit has met
-            scatter = np.einsum("dui,duj->uij", points, points) + 1e-9 * np.eye(points.shape[2])
-            hessian = -np.linalg.solve(scatter, np.einsum("dui,duj->uij", points, pooled["gradients"]))
-            centres, gradients = pooled["points"].mean(axis=0), pooled["gradients"].mean(axis=0)
-            approximation = GaussianApproximation.touching(
-                centres, 0 * log_steps, gradients, (hessian + hessian.mT) / 2
+        if self.posterior.likelihood.model.smooth:
+            evenly = np.full(points.shape[:2], 1 / len(points))
+            self.tuning = self.tuning._replace(
+                approximation=GaussianApproximation.through(points, pooled["gradients"], evenly)
             )
-            self.tuning = self.tuning._replace(approximation=approximation)

@@ -18,7 +18,7 @@ from puzzlebox.arrays import Floats, Integers
 from puzzlebox.engine.in_place import updater
 from puzzlebox.inference.hierarchical import unit_moves
 from puzzlebox.inference.hierarchical.gaussian import GaussianApproximation
-from puzzlebox.inference.hierarchical.group_moves import Group, GroupModel
+from puzzlebox.inference.hierarchical.group_moves import Group, GroupModel, hamiltonian_move, jittered
 from puzzlebox.inference.hierarchical.importance import Proposal
 from puzzlebox.inference.hierarchical.unit_moves import Carried, Chances, Place, Probe, Setting, Trajectory
 from puzzlebox.inference.optimize.objective import Posterior
@@ -32,7 +32,7 @@ class State(NamedTuple):
     points: Floats  # units x parameters
     group: Group
     log_steps: Floats  # for each unit
-    log_group_step: Floats
+    log_group_steps: Floats  # of the covariances in the second move, and of the third
 
 
 class Tuning(NamedTuple):
@@ -53,7 +53,7 @@ class Sweeps:
         self, posterior: Posterior, model: GroupModel, tuning: Tuning, state: State, generator: np.random.Generator
     ) -> None:
         self.posterior, self.model, self.tuning, self.generator = posterior, model, tuning, generator
-        self.group, self.log_group_step, self.shape = state.group, state.log_group_step, state.points.shape
+        self.group, self.log_group_steps, self.shape = state.group, state.log_group_steps.copy(), state.points.shape
         (chains, units, size), self.smooth = self.shape, posterior.likelihood.model.smooth
         self.items = np.arange(chains * units)
 
@@ -62,7 +62,7 @@ class Sweeps:
 
         ranges = [*posterior.likelihood.space.ranges, posterior.unit]
         linear, precision = (np.concatenate([part] * chains) for part in tuning.approximation[1:])
-        self.setting = setting = Setting(linear, precision, blank(size), blank(size), blank(3, size) + ranges)
+        self.setting = setting = Setting(linear, precision, blank(size), blank(size, size), blank(3, size) + ranges)
         place, probe = (
             Place(state.points.reshape(-1, size).copy(), blank(), blank(size)),
             Probe(*np.zeros((3, chains * units, size))),
@@ -70,7 +70,9 @@ class Sweeps:
         self.move = Trajectory(
             place, state.log_steps.ravel().copy(), blank(), probe, blank(size), blank(size, size), blank()
         )
-        self.carried = Carried(jax.tree.map(np.copy, place), probe, blank(size), blank(), blank(size), blank(size))
+        self.carried = Carried(
+            jax.tree.map(np.copy, place), probe, blank(size), blank(), blank(size), blank(size, size)
+        )
         self.chances, self.found, self.has_moved = Chances(blank(), blank()), blank(1 + size * self.smooth), blank() > 0
         self.launch = updater(unit_moves.launch, self.move, (setting, self.chances))
         self.leap = updater(unit_moves.leap, self.move, (setting, self.chances, self.found, blank() + tuning.pace))
@@ -85,29 +87,36 @@ class Sweeps:
     def state(self) -> State:
         """Where the chains are now."""
         points, log_steps = self.move.place.point.reshape(self.shape), self.move.log_step.reshape(self.shape[:2])
-        return State(points.copy(), self.group, log_steps.copy(), self.log_group_step)
+        return State(points.copy(), self.group, log_steps.copy(), self.log_group_steps)
 
     def sweep(self) -> dict[str, Floats]:
         """Make the three moves, and return a draw."""
         place, generator = self.move.place, self.generator
         if len(self.tuning.jumps.units):
             self._jump()
-        jitter, threshold = generator.exponential(size=(2, len(self.items)))
-        self.chances.step[:], self.chances.log_uniform[:] = _jittered(self.move.log_step, jitter), -threshold
+        self.chances.step[:], self.chances.log_uniform[:] = (
+            jittered(self.move.log_step, generator),
+            -generator.exponential(size=len(self.items)),
+        )
         generator.standard_normal(out=self.move.momentum)
         self.move.leaps_left[:] = np.tile(self.tuning.leaps, self.shape[0])
         self._trajectories(self.items)
 
         points, gradients = place.point.reshape(self.shape).copy(), place.gradient.reshape(self.shape).copy()
-        self._set_group(group := self.model.draw(self.group, points, generator))
-        draw = {"points": points, "gradients": gradients, "spreads": np.exp(group.log_spreads)}
-        draw |= {"coefficients": group.coefficients, "deviations": group.deviations}
+        group = self.model.with_effects_drawn(self.group, self.priors, points, generator)
+        group, acceptance = self.model.with_covariances_moved(group, points, self.log_group_steps[:, 0], generator)
+        self._set_group(group)
+        self._adapt(0, acceptance)
+        draw = {"points": points, "gradients": gradients, **group._asdict()}
         return draw | {"group_gradient": self._carry_units()} if self.tuning.group_leaps else draw
 
+    def _adapt(self, move: int, acceptance: Floats) -> None:
+        self.log_group_steps[:, move] = unit_moves.adapted(self.log_group_steps[:, move], acceptance, self.tuning.pace)
+
     def _set_group(self, group: Group) -> None:
-        self.group = group
-        self.setting.mean.reshape(self.shape)[:] = self.model.unit_means(group)
-        self.setting.log_spread.reshape(self.shape)[:] = group.log_spreads[:, None, :, 0]
+        self.group, self.priors = group, self.model.priors(group)
+        self.setting.mean.reshape(self.shape)[:] = self.priors.means
+        self.setting.prior_precision.reshape(self.priors.precision.shape)[:] = self.priors.precision
 
     def _evaluate(self, items: Integers) -> None:
         self.found[items] = self.posterior.likelihood(self.move.probe.values[items], items % self.shape[1], self.smooth)
@@ -129,8 +138,9 @@ class Sweeps:
             0
         ]
         points = np.concatenate([self.move.place.point[items][None], proposed])
-        means, spreads = self.setting.mean[items], np.exp(self.setting.log_spread[items])
-        log_weights = jumps.log_target(self.posterior, points, means, spreads)
+        log_weights = jumps.log_target(
+            self.posterior, points, self.setting.mean[items], self.setting.prior_precision[items]
+        )
         log_weights -= np.logaddexp.reduce(jumps.log_density(points[:, :, None]), axis=2)
         chosen = (log_weights + generator.gumbel(size=log_weights.shape)).argmax(axis=0)
         self.move.place.point[items] = np.take_along_axis(points, chosen[None, ..., None], axis=0)[0]
@@ -146,40 +156,35 @@ class Sweeps:
     def _weighed(self, has_moved: bool) -> tuple[Floats, Floats]:
         self.has_moved[:], carried = has_moved, self.carried
         self.weigh(self.items)
-        pulls = (each.reshape(self.shape) for each in (carried.by_mean, carried.by_log_spread))
-        return self.model.log_density(self.group, carried.log_density.reshape(self.shape[:2]), *pulls)
+        shares = (carried.log_density, carried.by_mean, carried.by_precision)
+        return self.model.log_density(
+            self.group, self.priors, *(each.reshape(*self.shape[:2], *each.shape[1:]) for each in shares)
+        )
+
+    def _carried_to(self, flat: Floats) -> tuple[Floats, Floats]:
+        self._set_group(self.group.shaped(flat))
+        self.carry(self.items)
+        self._evaluate(self.items)
+        return self._weighed(True)
 
     def _carry_units(self) -> Floats:
         """The third move. Returns the gradient with which it began."""
         for own, copy in zip(self.move.place, self.carried.place, strict=True):
             copy[:] = own
         self.pick_up(self.items)
-        before, (log_density, first_gradient), mass = self.group, self._weighed(False), self.tuning.group_mass
-        jitter, threshold = self.generator.exponential(size=(2, self.shape[0]))
-        step, momentum = (
-            _jittered(self.log_group_step, jitter)[:, None],
-            self.generator.normal(size=first_gradient.shape) * np.sqrt(mass),
+        there, steps = self._weighed(False), jittered(self.log_group_steps[:, 1], self.generator)
+        flat, accepted, acceptance = hamiltonian_move(
+            self._carried_to,
+            self.group.flat,
+            there,
+            self.tuning.group_mass,
+            steps,
+            self.tuning.group_leaps,
+            self.generator,
         )
-        energy, position, gradient = (momentum**2 / mass).sum(axis=1) / 2 - log_density, before.flat, first_gradient
-        with np.errstate(all="ignore"):  # a trajectory that diverges is rejected
-            for _ in range(self.tuning.group_leaps):
-                momentum += step / 2 * gradient
-                position = position + step * momentum / mass
-                self._set_group(before.shaped(position))
-                self.carry(self.items)
-                self._evaluate(self.items)
-                log_density, gradient = self._weighed(True)
-                momentum += step / 2 * gradient
-            gain = energy - (momentum**2 / mass).sum(axis=1) / 2 + log_density
-        gain = np.where(np.isfinite(gain), gain, -np.inf)
-        self._set_group(before.shaped(np.where((accepted := -threshold < gain)[:, None], position, before.flat)))
+        self._set_group(self.group.shaped(flat))
         moved = np.repeat(accepted, self.shape[1])
         for own, new in zip(self.move.place, self.carried.place, strict=True):
             own[moved] = new[moved]
-        self.log_group_step = unit_moves.adapted(self.log_group_step, np.exp(gain.clip(max=0)), self.tuning.pace)
-        return first_gradient
-
-
-def _jittered(log_step: Floats, exponential: Floats) -> Floats:
-    """A mix of step sizes, so that no corner of a curved posterior is too tight for all of them."""
-    return np.exp(log_step - 0.35 * exponential)
+        self._adapt(1, acceptance)
+        return there[1]

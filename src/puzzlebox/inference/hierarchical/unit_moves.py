@@ -18,7 +18,7 @@ class Setting(NamedTuple):
     linear: Tensor  # of the Gaussian approximation of its likelihood
     precision: Tensor
     mean: Tensor  # of its prior
-    log_spread: Tensor
+    prior_precision: Tensor
     ranges: Tensor  # the low and the high bounds of its parameters, and the size of a unit of each
 
 
@@ -53,8 +53,7 @@ def _place(probe: Probe, found: Array, setting: Setting) -> Place:
 
 def _posterior_root(setting: Setting) -> Array:
     """The Cholesky factor of the approximate posterior's precision."""
-    diagonal = jnp.eye(len(setting.mean)) * jnp.exp(-2 * setting.log_spread)
-    return lax.linalg.cholesky(setting.precision + diagonal, symmetrize_input=False)
+    return lax.linalg.cholesky(setting.precision + setting.prior_precision, symmetrize_input=False)
 
 
 def _solved(root: Array, vector: Array, transposed: bool = False) -> Array:
@@ -62,7 +61,8 @@ def _solved(root: Array, vector: Array, transposed: bool = False) -> Array:
 
 
 def _log_prior(point: Array, setting: Setting) -> Array:
-    return -(((point - setting.mean) * jnp.exp(-setting.log_spread)) ** 2 / 2 + setting.log_spread).sum()
+    """Without its constant."""
+    return -(point - setting.mean) @ setting.prior_precision @ (point - setting.mean) / 2
 
 
 def adapted(log_step: Tensor, acceptance: Tensor, pace: Tensor) -> Tensor:
@@ -90,7 +90,7 @@ class Chances(NamedTuple):
 
 
 def _force(place: Place, root: Array, setting: Setting) -> Array:
-    return _solved(root, place.gradient + jax.grad(_log_prior)(place.point, setting))
+    return _solved(root, place.gradient - setting.prior_precision @ (place.point - setting.mean))
 
 
 def _energy(place: Place, momentum: Array, setting: Setting) -> Array:
@@ -131,11 +131,11 @@ class Carried(NamedTuple):
     standard: Tensor  # that place
     log_density: Tensor  # its share of the group's, with the Jacobian
     by_mean: Tensor  # the gradient of that
-    by_log_spread: Tensor
+    by_precision: Tensor
 
 
 def _whitened_centre(root: Array, setting: Setting) -> Array:
-    return _solved(root, setting.linear + setting.mean * jnp.exp(-2 * setting.log_spread))
+    return _solved(root, setting.linear + setting.prior_precision @ setting.mean)
 
 
 def _carried_point(standard: Array, setting: Setting) -> tuple[Array, Array]:
@@ -163,11 +163,11 @@ def weigh(unit: Carried, given: tuple[Setting, Array, Array]) -> Carried:
         lambda new, old: jnp.where(has_moved, new, old), _place(unit.probe, found, setting), unit.place
     )
 
-    def log_density(mean: Array, log_spread: Array) -> Array:
-        group = setting._replace(mean=mean, log_spread=log_spread)
+    def log_density(mean: Array, prior_precision: Array) -> Array:
+        group = setting._replace(mean=mean, prior_precision=prior_precision)
         point, log_jacobian = _carried_point(unit.standard, group)
         change = place.gradient @ (point - lax.stop_gradient(point))
         return place.log_likelihood + change + _log_prior(point, group) + log_jacobian
 
-    value, (by_mean, by_log_spread) = jax.value_and_grad(log_density, (0, 1))(setting.mean, setting.log_spread)
-    return unit._replace(place=place, log_density=value, by_mean=by_mean, by_log_spread=by_log_spread)
+    value, (by_mean, by_precision) = jax.value_and_grad(log_density, (0, 1))(setting.mean, setting.prior_precision)
+    return unit._replace(place=place, log_density=value, by_mean=by_mean, by_precision=by_precision)

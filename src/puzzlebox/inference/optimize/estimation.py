@@ -8,8 +8,8 @@ import numpy as np
 
 from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.optimize.intervals import Z_95, covariances, likelihood_intervals
-from puzzlebox.inference.optimize.objective import Objective, Posterior
+from puzzlebox.inference.optimize.intervals import Z_95, Seen, covariances, likelihood_intervals
+from puzzlebox.inference.optimize.objective import Objective, Posterior, WithinGroup
 from puzzlebox.inference.optimize.optimiser import Optimum
 from puzzlebox.inference.optimize.starts import FINE, find_optima
 from puzzlebox.parallel.checkpoints import Arrays
@@ -52,11 +52,9 @@ def modes(likelihood: Likelihood, *, with_prior: bool) -> Modes:
     return Modes(*_piece_by_piece(partial(_modes, with_prior=with_prior), ("modes", with_prior), likelihood))
 
 
-def optima_within_group(posterior: Posterior) -> Optimum:
-    """Under priors that have a centre for each unit."""
-    pieces = [
-        (likelihood, posterior.centres[units], posterior.spread) for units, likelihood in _pieces(posterior.likelihood)
-    ]
+def optima_within_group(posterior: WithinGroup) -> Optimum:
+    """The highest point of every unit."""
+    pieces = [(own, posterior.means[units], posterior.precision[units]) for units, own in _pieces(posterior.likelihood)]
     found = spread(
         f"Fitting {posterior.likelihood.model.name}", _optima, pieces, lambda own: (own[0].content(), own[1:])
     )
@@ -64,15 +62,15 @@ def optima_within_group(posterior: Posterior) -> Optimum:
 
 
 def _optima(piece: tuple[Likelihood, Floats, Floats]) -> Optimum:
-    return find_optima(Posterior(*piece))
+    return find_optima(WithinGroup(*piece))
 
 
 def _maximum_likelihood(likelihood: Likelihood, intervals: bool) -> Estimates:
-    objective = Objective(likelihood)
-    optimum, (low, high) = find_optima(objective), objective.limits
+    objective, seen = Objective(likelihood), Seen()
+    optimum, (low, high) = find_optima(objective, seen.add if intervals else None), objective.limits
     lower, upper = np.full((2, *optimum.point.shape), np.nan)
     if intervals:
-        lower, upper, optimum = _with_intervals(objective, optimum)
+        lower, upper, optimum = _with_intervals(objective, optimum, seen)
     values, flat = likelihood.without_influence(objective.to_values(optimum.point), optimum.log_density)
     open_ended = np.array([entry.link == "identity" for entry in objective.entries], bool)
     # An open-ended parameter whose interval runs into the search's limit could be anything beyond it.
@@ -83,13 +81,13 @@ def _maximum_likelihood(likelihood: Likelihood, intervals: bool) -> Estimates:
     )
 
 
-def _with_intervals(objective: Objective, found: Optimum) -> tuple[Floats, Floats, Optimum]:
+def _with_intervals(objective: Objective, found: Optimum, seen: Seen) -> tuple[Floats, Floats, Optimum]:
     """Profiling may come upon a higher optimum, which then gets intervals of its own."""
-    lower, upper, optimum = likelihood_intervals(objective, found)
+    lower, upper, optimum = likelihood_intervals(objective, found, seen)
     if (raised := np.flatnonzero(optimum.log_density > found.log_density)).size:
         again = Objective(objective.likelihood.but(units=objective.likelihood.units.take(raised)))
         polished = again.maximise(optimum.point[raised], np.arange(len(raised)), FINE)
-        lower[raised], upper[raised], _ = likelihood_intervals(again, polished)
+        lower[raised], upper[raised], _ = likelihood_intervals(again, polished, seen.of(raised))
         optimum.point[raised], optimum.log_density[raised], optimum.converged[raised] = polished
     return objective.to_values(lower), objective.to_values(upper), optimum
 

@@ -136,8 +136,12 @@ class Posterior(Objective):
         result, size = super().__call__(points, units, order), points.shape[1]
         result[:, : 1 + size] += self.log_prior(points, units)[:, : result.shape[1]]
         if result.shape[1] > 1 + size:
-            result[:, 1 + size :] += np.diag((self.unit / self.spread) ** 2)[self.pairs]
+            result[:, 1 + size :] += self.prior_precision(units)[..., *self.pairs]
         return result
+
+    def prior_precision(self, units: Integers) -> Floats:
+        """A matrix, or one for each unit."""
+        return np.diag((self.unit / self.spread) ** 2)
 
     def hessian_at(self, points: Floats, units: Integers) -> Floats:
         """At a mode, for a normal approximation. At a kink, that is measured across the width of the posterior.
@@ -174,6 +178,25 @@ class Posterior(Objective):
                 here, up, down = (_named(entry, self.to_values(points + shift)[:, index]) for shift in (0, 1e-3, -1e-3))
                 density[:, index], gradient[:, index] = here, (up - down) / 2e-3
         return np.column_stack([density.sum(axis=1), gradient])
+
+
+class WithinGroup(Posterior):
+    """Under a normal prior with a mean and a precision matrix for each unit, in the coordinates."""
+
+    def __init__(self, likelihood: Likelihood, means: Floats, precision: Floats) -> None:
+        super().__init__(likelihood)
+        self.means, self.precision, self._heights = means, precision, np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
+        self.centres = means * self.unit
+        self.spread = self.unit * np.sqrt(np.einsum("uii->ui", np.linalg.inv(precision)).max(axis=0))
+
+    def prior_precision(self, units: Integers) -> Floats:
+        return self.precision[units]
+
+    def log_prior(self, points: Floats, units: Integers) -> Floats:
+        apart = points - self.means[units]
+        gradient = -np.einsum("uij,uj->ui", self.precision[units], apart)
+        density = self._heights[units] + np.einsum("ui,ui->u", gradient, apart) / 2 - np.log(self.unit).sum()
+        return np.column_stack([density, gradient])
 
 
 def _named(entry: Entry, values: Floats) -> Floats:

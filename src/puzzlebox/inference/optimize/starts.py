@@ -6,6 +6,7 @@ we start from many more, and from hops away from the winner for as long as that 
 Nothing is random, and a unit's result does not depend on which others are searched with it.
 """
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.effects.shifting import shifts_of
 from puzzlebox.inference.optimize.ascent import Ascent
 from puzzlebox.inference.optimize.objective import Objective, Posterior
 from puzzlebox.inference.optimize.optimiser import Optimum
@@ -20,7 +22,7 @@ from puzzlebox.inference.optimize.optimiser import Optimum
 ROUGH, FINE = 1e-4, 1e-9  # tolerances, in log-likelihood
 
 _SAME_HEIGHT, _RIVAL_HEIGHT = 0.01, 5.0  # below the best
-_SAME_PLACE = 0.5
+_SAME_PLACE = 0.1  # a maximum over values makes kinks, and so optima that lie close together
 _STEPS_TO_SHOW_PACE, _STEPS_TO_CATCH_UP, _MOST_ROUGH_STEPS = 9, 100, 90
 _MOST_ROUNDS = 3
 
@@ -40,7 +42,11 @@ class _Starts(NamedTuple):
         return cls(points[used], units[np.nonzero(used)[0]])
 
 
-def find_optima(objective: Objective) -> Optimum:
+# Is told of points that a search has ended on, with their units and heights.
+Witness = Callable[[Floats, Integers, Floats], None]
+
+
+def find_optima(objective: Objective, witness: Witness | None = None) -> Optimum:
     """The highest point of every unit."""
     size, units = len(objective.entries), np.arange(len(objective.likelihood.units))
     if not size:
@@ -48,12 +54,12 @@ def find_optima(objective: Objective) -> Optimum:
         return Optimum(nowhere, objective(nowhere, units, False)[:, 0], np.ones(len(units), bool))
     effort, smooth = _effort(objective), objective.likelihood.model.smooth
     picked, few, many = (np.ceil(share * effort).astype(int) for share in ((0.75, 0.5, 2) if smooth else (1, 0, 0)))
-    count = min(6 << size, 192) * (1 if smooth else 4)
-    screened = np.concatenate([_scatter(objective, count), _throughout(objective, count // 2)])
+    count = min(6 << size, 192, 6 << _kinds(objective) + 1) * (1 if smooth else 4)
+    screened = np.concatenate([_scatter(objective, count), throughout(objective, count // 2)])
     # A narrow optimum in a far corner looks poor to any screen, and is found only by starting near it. The usual
     # one is a very slow learner that chooses very sharply.
-    blind = np.concatenate([_slow_and_sharp(objective)[None], _throughout(objective, 2 * effort.max())])
-    search = _Search(objective)
+    blind = np.concatenate([_slow_and_sharp(objective)[None], throughout(objective, 2 * effort.max())])
+    search = _Search(objective, witness)
     search.ascend(_best_apart(objective, screened, units, picked), _Starts.among(blind, units, few))
     rough = units[(search.runner_up > search.heights - _RIVAL_HEIGHT) & (smooth | (effort > 3))]
     further = [_Starts.among(blind, rough, many[rough], few[rough])]
@@ -70,7 +76,8 @@ def find_optima(objective: Objective) -> Optimum:
 class _Search:
     """Each unit's highest point so far, and the height of the best other optimum that it has met."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, witness: Witness | None) -> None:
+        self.witness = witness
         self.objective, self.points = objective, np.tile(_scatter(objective, 1), (len(objective.likelihood.units), 1))
         self.heights, self.runner_up = np.full((2, len(self.points)), -np.inf)
 
@@ -80,6 +87,8 @@ class _Search:
         self.merged, self.earlier = np.zeros(len(points), bool), np.full(len(points), -np.inf)
         found = self.objective.maximise(points, self.owners, ROUGH, judge=self._hopeless)
         self._lead(found.point, found.log_density)
+        if self.witness:
+            self.witness(found.point, self.owners, found.log_density)
         other = ~self.merged & (found.log_density < self.heights[self.owners] - _SAME_HEIGHT)
         np.maximum.at(self.runner_up, self.owners[other], found.log_density[other])
 
@@ -103,12 +112,18 @@ class _Search:
 
 def _effort(objective: Objective) -> Integers:
     """More starts for more parameters, and for short units, whose surfaces are rough. A prior smooths them."""
-    size = len({entry.declared_as for entry in objective.entries})  # the weights of a regression add no optima
+    size = _kinds(objective)
     shortness = np.clip(np.sqrt(1000 / np.maximum(objective.likelihood.n_choices, 1)), 0.4, 2.5)
     starts = np.clip(0.75 * size**2 * shortness, 3, 20)
     if isinstance(objective, Posterior) or not objective.likelihood.model.smooth:
         starts = np.maximum(starts / 3, 3)
     return np.ceil(starts).astype(int)
+
+
+def _kinds(objective: Objective) -> int:
+    """The number of parameters, without the further weights of a regression and the effects, which add few optima."""
+    moved = {shift.name: shift.declared_as for shift in shifts_of(objective.likelihood.model)}
+    return len({moved.get(entry.name, entry.declared_as) for entry in objective.entries})
 
 
 @cache
@@ -134,7 +149,7 @@ def _scatter(objective: Objective, count: int) -> Floats:
     return np.clip(objective.to_point(objective.likelihood.space.from_link(linked)), objective.low, objective.high)
 
 
-def _throughout(objective: Objective, count: int) -> Floats:
+def throughout(objective: Objective, count: int) -> Floats:
     """Points spread over the whole range of every bounded parameter, with some on the bounds."""
     return _within_ranges(objective, np.clip(1.3 * _even_points(count, len(objective.entries)) - 0.15, 0, 1))
 
@@ -156,7 +171,7 @@ def _hops(objective: Objective, points: Floats) -> Floats:
     """Each point with one or two of its coordinates moved far, often to a bound."""
     size = points.shape[1]
     count = 24 * size
-    targets = _throughout(objective, count)
+    targets = throughout(objective, count)
     moved = np.random.default_rng(0).random((count, size)).argsort(axis=1) < 1 + np.arange(count)[:, None] % 3
     hops = np.where(moved, targets, points[:, None])
     return np.where(np.abs(hops - points[:, None]).max(axis=2, keepdims=True) > 1, hops, targets)

@@ -1,0 +1,1 @@
+"""Parameters that depend on columns: formulas, the predictors that they make, and models that follow those."""

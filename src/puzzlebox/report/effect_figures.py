@@ -1,0 +1,90 @@
+"""Figures of what parameters depend on: effects, groups and time."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from puzzlebox.errors import PuzzleboxError, unknown_name
+from puzzlebox.report.drawing import axes, guide, name_rows, short
+from puzzlebox.report.style import COLOURS, GREY
+
+if TYPE_CHECKING:
+    from puzzlebox.inference.fit_result import Fit
+    from puzzlebox.results.fit_tables import FitTables
+    from puzzlebox.validation.learning_course import Course
+
+_MOST_LEVELS = 8
+
+
+def effects(fit: "FitTables", ax: Axes | None = None) -> Axes:
+    """Each effect of a group fit on the link scale, with its 95% interval. Those that leave out 0 are filled."""
+    group = fit.group
+    names = [] if group is None else group.query("scale == 'own' and term != 'mean'")["term"]
+    if group is None or not len(names):
+        raise PuzzleboxError("This fit has no effects to draw. Fit with `effect`, by em or bayes.")
+    rows = group[group["term"].isin(names) & (group["scale"] != "own")]
+    with axes(ax) as ax:
+        for place, row in enumerate(rows.itertuples()):
+            clear, reach = row.lower > 0 or row.upper < 0, [[row.estimate - row.lower], [row.upper - row.estimate]]
+            colour, face = (COLOURS[0], COLOURS[0]) if clear else (GREY, "white")
+            ax.errorbar(row.estimate, place, xerr=reach, fmt="o", color=colour, mfc=face, ms=5, elinewidth=1.2)
+        guide(ax, x=0)
+        name_rows(ax, [f"{short(row.parameter, 30)}\n~ {short(row.term, 36)}" for row in rows.itertuples()])
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+        ax.set_xlabel("Effect on the link scale", loc="right")
+    return ax
+
+
+def by_group(fit: "Fit", name: str, column: str, ax: Axes | None = None) -> Axes:
+    """Each unit's estimate at each level of a column, and their median. Lines join a subject's levels.
+
+    If the parameter follows the column from row to row, a point is the unit's median on the rows of that level.
+    """
+    if name not in fit.names:
+        raise unknown_name("parameter", name, fit.names)
+    rows, units = fit.rows, fit.likelihood.units
+    if column not in rows:
+        raise unknown_name("column", column, map(str, rows.columns))
+    unit = np.repeat(np.arange(len(units)), units.lengths)
+    values = rows.get(f"{name}_now", fit.parameters[name].to_numpy()[unit])
+    cells = rows[list({"subject", column})].assign(_unit=unit, _value=values)
+    points = cells.groupby(["_unit", *cells.columns[:-2]], observed=True)["_value"].median().reset_index()
+    levels = points[column].drop_duplicates().sort_values().tolist()
+    if len(levels) > _MOST_LEVELS:
+        raise PuzzleboxError(f"{column} has {len(levels):,} values, and a figure of groups takes {_MOST_LEVELS}.")
+    places = points[column].map({level: place for place, level in enumerate(levels)}).astype(float)
+    points["_x"] = places + 0.3 * (points["_unit"] * 0.618 % 1 - 0.5)
+    with axes(ax) as ax:
+        for _, own in points.sort_values("_x").groupby("subject", observed=True):
+            if len(own) == own[column].nunique() > 1:
+                ax.plot(own["_x"], own["_value"], color=GREY, alpha=0.35, linewidth=0.6)
+        for place, own in points.groupby(places):
+            ax.plot(own["_x"], own["_value"], "o", color=COLOURS[int(place) % len(COLOURS)], ms=3.5, mew=0, alpha=0.7)
+            ax.hlines(own["_value"].median(), place - 0.25, place + 0.25, "black", linewidth=1.5, zorder=3)
+        ax.set_xticks(range(len(levels)), [short(level, 48 // len(levels)) for level in levels])
+        ax.set(xlabel=short(column, 40), ylabel=short(name, 26), xlim=(-0.5, len(levels) - 0.5))
+    return ax
+
+
+def course(result: "Course", name: str, ax: Axes | None = None, *, subject: object = None) -> Axes:
+    """One parameter's course with its 95% band, in one subject: by default the first."""
+    table = result.table
+    if name not in {*table["parameter"]}:
+        raise unknown_name("parameter", name, table["parameter"].unique())
+    subjects = table["subject"].astype(str)
+    rows = table[(table["parameter"] == name) & (subjects == str(subjects.iloc[0] if subject is None else subject))]
+    if rows.empty:
+        raise unknown_name("subject", str(subject), subjects.unique())
+    clock = next((each for each in ("trial", "time") if each in rows), "session")
+    if clock != "session" and rows["session"].nunique() == 1:
+        places, label = rows[clock].to_numpy(float), clock.capitalize()
+    else:
+        within = rows.groupby("session", sort=False, observed=True)
+        places, label = 1 + within.ngroup() + within.cumcount() / within["session"].transform("size"), "Session"
+    with axes(ax) as ax:
+        ax.fill_between(places, rows["lower"], rows["upper"], color=COLOURS[0], alpha=0.2, linewidth=0)
+        ax.plot(places, rows["estimate"], color=COLOURS[0])
+        ax.set(xlabel=label, ylabel=short(name, 26))
+    return ax
