@@ -95,7 +95,7 @@ def test_the_gaussian_solution_equals_one_big_normal_distribution(nested):
     unit_block, subject_block = (
         (0 * subject, np.array([[1, 2], [1, 2], [3, 2]])) if nested else (subject % 4, np.zeros((6, 0), int))
     )
-    covariances = Covariances(np.array([1, 0.5, 2]), np.array([False, True, False, True]), np.array([0, 2]))
+    covariances = Covariances(np.array([1, 0.5, 2]), np.array([[False, True, False, True]]), np.array([0, 2]))
     priors = generator.normal(size=(3, 2)), np.full((3, 2), 1.3)
     regressors = Regressors(
         predictors, varying[..., : 2 * nested], subject, *priors, covariances, unit_block, subject_block
@@ -136,13 +136,13 @@ def test_the_gaussian_solution_equals_one_big_normal_distribution(nested):
 
 
 def test_the_prior_of_four_parameters_correlations_is_lkj():
-    covariances, generator = Covariances(np.ones(4), np.array([True]), np.arange(4)), np.random.default_rng(0)
+    covariances, generator = Covariances(np.ones(4), np.array([[True]]), np.arange(4)), np.random.default_rng(0)
     proposal = stats.t(3, scale=0.5)
     vectors = np.pad(slants := proposal.rvs((200_000, 6), random_state=generator), ((0, 0), (4, 0)))
     log_prior = covariances.with_prior(vectors, roots := covariances.roots(vectors), 0 * roots)[0]
     weights = np.exp(log_prior - 4 * stats.halfnorm.logpdf(1) - proposal.logpdf(slants).sum(axis=1))
     assert weights.mean() == pytest.approx(1, abs=0.01)
-    squares = np.average(covariances.correlations(vectors)[:, *np.triu_indices(4, 1)] ** 2, axis=0, weights=weights)
+    squares = np.average(covariances.correlations(vectors)[:, 0, *np.triu_indices(4, 1)] ** 2, axis=0, weights=weights)
     np.testing.assert_allclose(squares, 1 / 7, atol=0.003)  # each is 2 Beta(3, 3) - 1
 
 
@@ -225,7 +225,8 @@ def test_simulation_based_calibration(sessions):
         r = 2 * generator.beta(2, 2) - 1
         own = generator.multivariate_normal([0, 0], [[1, r], [r, 1]], subjects)
         linked = np.repeat(centre + spreads[0] * own, sessions, axis=0)
-        linked += (sessions > 1) * spreads[1] * generator.normal(size=linked.shape)
+        within = 2 * generator.beta(2, 2) - 1
+        linked += (sessions > 1) * spreads[1] * generator.multivariate_normal([0, 0], [[1, within], [within, 1]], 9)
         given = {"learning_rate": expit(linked[:, 0]), "inverse_temperature": np.exp(linked[:, 1])}
         table = pb.simulate("q-learning", "reversal", given, subjects=9, trials=50, seed=seed)
         table = table.assign(session=table["subject"], subject=(table["subject"] - 1) // sessions)

@@ -104,3 +104,12 @@ def test_a_course_over_trials_follows_a_learning_rate_that_rises():
     assert rate["upper"].iloc[0] < rate["lower"].iloc[-1]
     assert course.smoothness["sd_per_trial"].is_monotonic_decreasing
     np.testing.assert_array_equal(figures.course(course, "learning_rate").lines[0].get_ydata(), rate["estimate"])
+
+
+def test_parameters_that_trade_off_from_visit_to_visit_do_not_look_stable(real_data):
+    table = pd.read_csv(real_data / "people-retest/trials.csv")
+    people = table["subject"].unique()
+    others = table["subject"].map(dict(zip(people, np.roll(people, 1), strict=True)))
+    shuffled = table.assign(subject=table["subject"].where(table["session"] == 1, others))
+    group = pb.fit("q-learning+centring", shuffled, reset_on="block", method="em", by="session").group
+    assert (group.query("term == 'reliability'")["estimate"] < 0.15).all()

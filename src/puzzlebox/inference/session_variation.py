@@ -39,12 +39,14 @@ def allowing_for_sessions(likelihood: Likelihood, estimates: Estimates, fitting:
         nested = empirical_bayes(sessions, regressors, near[regressors.subject])
     except np.linalg.LinAlgError:
         return None
-    of_sessions, covariances = np.arange(len(nested.solution.vector)) < len(centre), regressors.covariances
-    alike = nested.given(np.where(of_sessions, -np.inf, nested.solution.vector))
+    covariances, places = regressors.covariances, np.arange(len(nested.solution.vector))
+    alike = nested.given(np.where(places < len(centre), -np.inf, nested.solution.vector))
     if nested.solution.log_evidence - alike.log_evidence < _LEAST_EVIDENCE:
         return None
     vectors = nested.marginals.draw(np.random.default_rng(0), _SOLUTIONS)[0]
     if not fitting.of_group:
+        pairs = len(covariances.correlated) * (len(covariances.correlated) - 1) // 2
+        of_sessions = (places < len(centre)) | (places >= len(places) - pairs)
         vectors = np.where(of_sessions, vectors, covariances.vector(_UNSHRUNK * covariances.scales))
     means, variances = np.stack([nested.given(vector).subject_centres() for vector in vectors], axis=1)
     middle, half = means.mean(axis=0), Z_95 * np.sqrt(variances.mean(axis=0) + means.var(axis=0))

@@ -85,13 +85,12 @@ class GroupModel:
     def __init__(self, regressors: Regressors) -> None:
         self.regressors, self.covariances = regressors, regressors.covariances
         self._firsts = np.flatnonzero(np.diff(regressors.subject, prepend=-1))
-        self._shared, blocks = block_diagonal(regressors.predictors), len(self.covariances.correlated_blocks)
+        self._shared, blocks = block_diagonal(regressors.predictors), self.covariances.blocks
         self._units_in = np.bincount(regressors.unit_block, minlength=blocks)
         self._members = self._units_in + np.bincount(regressors.subject_block.ravel(), minlength=blocks)
-        self._mass = np.full(self.covariances.size, self._members[self.covariances.correlated_blocks].sum() + 5.0)
-        self._mass[: blocks * len(self.covariances.scales)] = np.repeat(
-            2.0 * self._members + 2, len(self.covariances.scales)
-        )
+        size, count = len(self.covariances.scales), len(self.covariances.correlated)
+        of_slants = np.repeat(self.covariances.sharing @ self._members + 5.0, count * (count - 1) // 2)
+        self._mass = np.concatenate([np.repeat(2.0 * self._members + 2, size), of_slants])
 
     def priors(self, group: Group) -> Priors:
         """Also for many draws at once."""

@@ -59,7 +59,9 @@ class GroupRows:
         covariances = self.regressors.covariances
         correlations = covariances.correlations(self.vectors)
         for one, other in permutations(covariances.correlated, 2):
-            yield Row(self.names[one], f"correlation with {self.names[other]}", "link", correlations[..., one, other])
+            yield Row(
+                self.names[one], f"correlation with {self.names[other]}", "link", correlations[..., 0, one, other]
+            )
 
     def _of_parameter(self, index: int, entry: Entry) -> Iterator[Row]:
         yield Row(entry.name, "mean", "own", from_link(self.coefficients[..., index, 0], entry.low, entry.high))

@@ -6,7 +6,7 @@ On the link scale:
 
 Where each subject is one unit, the middle term is absent. Where sessions are the units, it gives each subject its own
 mean and its own size of every within-subject effect, so that sessions never count as independent animals. Parameters
-are correlated between subjects, and each group of subjects has its own spreads.
+are correlated between subjects and between sessions, and each group of subjects has its own spreads.
 """
 
 from collections.abc import Sequence
@@ -113,7 +113,9 @@ class Population:
         unit_block = 0 * subject if nested else groups.codes[subject].astype(np.int64)
         blocks = np.arange(1 + used * count if nested else count) - nested
         correlates = plain.sum() <= _MOST_CORRELATED and len(groups) >= _FEWEST_TO_CORRELATE
-        covariances = Covariances(differences, (blocks >= 0) & (blocks < count), np.flatnonzero(plain & correlates))
+        # If sessions could not vary along a trade-off, subjects would, and seem stable even with their visits shuffled.
+        sharing = np.array([(blocks >= 0) & (blocks < count), blocks < 0])[: 1 + nested]
+        covariances = Covariances(differences, sharing, np.flatnonzero(plain & correlates))
         regressors = Regressors(
             predictors, varying[:, :, :used], subject, means, spreads, covariances, unit_block, subject_block
         )
