@@ -134,6 +134,8 @@ def _with_numbers_centred(matrix: pd.DataFrame, covariates: pd.DataFrame, weight
             if values.shape[1] == 1 and not np.isin(values, (0, 1)).all():
                 centred_factors[factor] = Factor(f"centred {factor.expr}", eval_method="lookup")
                 centred[centred_factors[factor].expr] = values[:, 0] - np.average(values[:, 0], weights=weights)
+    if not centred_factors:
+        return pd.DataFrame(matrix)
     formula = Formula([Term([centred_factors.get(factor, factor) for factor in term.factors]) for term in terms])
     return pd.DataFrame(model_matrix(formula, centred, context={}).to_numpy(float), columns=matrix.columns)
 

@@ -88,7 +88,11 @@ def _shifted(
     )
     caused = [*own.intersection(read), *(each.name for each in plain if _comes_after_the_choice(each, likelihood))]
     model = shifting(likelihood.model, declared, moved, late or min(caused, default=""))
-    record = model.with_predictors(likelihood.record)
+    values = {each.name: each.values for own in moved.values() for each in own}
+    design = np.column_stack([values[name] for name, _ in model.predictors])
+    record = replace(
+        likelihood.record, columns=likelihood.record.columns | model.columns_for(design, likelihood.record)
+    )
     space = scaled(Space.of(model, record.layout, record.rewards), likelihood.space, moved)
     return likelihood.but(program=Program.of(model, record, len(space.entries)), record=record, space=space)
 
