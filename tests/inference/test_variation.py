@@ -113,3 +113,8 @@ def test_parameters_that_trade_off_from_visit_to_visit_do_not_look_stable(real_d
     shuffled = table.assign(subject=table["subject"].where(table["session"] == 1, others))
     group = pb.fit("q-learning+centring", shuffled, reset_on="block", method="em", by="session").group
     assert (group.query("term == 'reliability'")["estimate"] < 0.15).all()
+
+
+def test_em_is_no_surer_of_a_coin_flippers_learning_rate_than_the_data_allow():
+    fit = pb.fit("q-learning", pb.simulate("random", "reversal", subjects=20, trials=150, seed=1), method="em")
+    assert term(fit, "mean")["lower"] < 0.02 and term(fit, "mean")["upper"] > 0.3

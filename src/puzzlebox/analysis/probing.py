@@ -52,7 +52,9 @@ def recovery_of(
         fits = [chosen, *(fit_of(each.model.name) for each in rivals)]
     else:
         fitting = Fitting(
-            method="em" if chosen.fitting.of_group or not chosen.names else "map", seed=chosen.fitting.seed
+            method="em" if chosen.fitting.of_group or not chosen.names else "map",
+            seed=chosen.fitting.seed,
+            intervals=False,
         )
         fits = [fitted(each.on(part), part, fitting) for each in (chosen.likelihood, *rivals)]
     repeats = min(-(-_UNITS_TO_RECOVER // len(fits[0].parameters)), max(1, 2 * _ROWS_TO_RECOVER // len(part)))

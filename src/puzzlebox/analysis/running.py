@@ -74,9 +74,9 @@ def analyze(
             return None
 
     @cache
-    def fit_of(name: str, method: Method = "em") -> Fit:
-        effect = fitting.effect if method in ("em", "bayes") else ()
-        return fitted(likelihoods[name], observed, replace(fitting, method=method, effect=effect))
+    def fit_of(name: str, method: Method = "em", intervals: bool = False) -> Fit:
+        effect = fitting.effect if method in ("em", "bayes") or not fitting.of_group else ()
+        return fitted(likelihoods[name], observed, replace(fitting, method=method, effect=effect, intervals=intervals))
 
     with spreading(fitting.client, fitting.checkpoint):
         comparison, likelihoods, left_out = compare_usable([*candidates.models, *ceiling], observed, fitting)
@@ -87,9 +87,11 @@ def analyze(
         with suppress(PuzzleboxError):  # with no group fit, a tie stays a tie
             ranking = ranking.settled(fit_of)
         chosen, method = ranking.chosen, fitting.method
-        fit = attempt("bayes", lambda: fit_of(chosen, "bayes")) if method == "bayes" else None
-        fit = fit or (attempt("group", lambda: fit_of(chosen)) if fitting.of_group else fit_of(chosen, method))
-        fit = fit or fit_of(chosen, "map")
+        fit = attempt("bayes", lambda: fit_of(chosen, "bayes", True)) if method == "bayes" else None
+        fit = fit or (
+            attempt("group", lambda: fit_of(chosen, "em", True)) if fitting.of_group else fit_of(chosen, method, True)
+        )
+        fit = fit or fit_of(chosen, "map", True)
         asked = {"model": model, "task": task, "thorough": thorough}
         notes = (*comparison.notes, *fit.notes)
         if fitting.effect and not fit.fitting.effect:

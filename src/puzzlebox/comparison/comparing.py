@@ -1,7 +1,7 @@
 """`compare`: rank models by how well they predict what they were not fitted to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Unpack
 
 import numpy as np
@@ -171,7 +171,7 @@ def _score(likelihood: Likelihood, folds: Folds, fitting: Fitting) -> _Score:
     if not fitting.of_group:
         return _Score(row, held_out(likelihood, folds), -bic / 2)
     evidence, loo = maxima, (maxima, 0 * maxima)
-    if size and (group := estimated(likelihood, fitting)[1]):
+    if size and (group := estimated(likelihood, replace(fitting, intervals=False))[1]):
         evidence = group.unit_evidence
         if group.chains:
             from puzzlebox.inference.hierarchical.leave_one_out import leave_one_out

@@ -43,7 +43,7 @@ def fit(model: ModelLike, data: Source, **options: Unpack[Options]) -> Fit:
         prior: Other priors, as in `{"learning_rate": "beta(1.1, 1.1)"}`.
         effect: Formulas such as `"learning_rate ~ laser * age"`. What is constant in a unit needs `em` or `bayes`.
         adjust: False lets a predictor act only on the parameters named. By default it acts on every free one.
-        intervals: False spares `mle` and `map` the work of the units' intervals.
+        intervals: False spares `mle` and `map` the work of intervals, and `em` that of correcting its own.
         chains: For `bayes`, the number of chains, 4 by default.
         max_draws: For `bayes`, the budget of draws for each chain, 5,000 by default.
         seed: For `em` and `bayes`. The other methods draw nothing at random.
@@ -93,7 +93,7 @@ def estimated(likelihood: Likelihood, fitting: Fitting) -> tuple[Estimates, Grou
     if not (fitting.of_group and likelihood.space.free):
         return estimate_units(likelihood, with_prior=fitting.method == "map", intervals=fitting.intervals), None
     sampling = (fitting.chains, fitting.max_draws) if fitting.method == "bayes" else None
-    group = fit_group(likelihood, fitting.population(likelihood), fitting.seed, sampling)
+    group = fit_group(likelihood, fitting.population(likelihood), fitting.seed, sampling, fitting.intervals)
     return group.estimates, group
 
 

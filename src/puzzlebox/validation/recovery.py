@@ -160,7 +160,7 @@ def _own_design(
         raise PuzzleboxError("A fit keeps its own fixed values, ranges and priors. To change them, give its model.")
     likelihoods = iter(fitting.likelihoods(unfitted, data) if unfitted else ())
     shrinking = replace(fitting, method="map" if any(map(_is_named, fitting.prior.values())) else "em", effect=())
-    shrinking = fitting if fitting.of_group else shrinking
+    shrinking = replace(fitting if fitting.of_group else shrinking, intervals=False)
     fits = [each if isinstance(each, Fit) else fitted(next(likelihoods), data, shrinking) for each in given]
     by = fits[0].likelihood.by
 

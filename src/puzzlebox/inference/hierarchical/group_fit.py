@@ -20,6 +20,9 @@ from puzzlebox.results.fit_tables import Draws
 if TYPE_CHECKING:
     from puzzlebox.inference.hierarchical.mcmc import Chains
 
+_SHORT_RUN = (2, 400)  # chains and draws
+_MOST_WORK_TO_CORRECT = 1.5e6  # rows x parameters
+
 
 @dataclass(frozen=True)
 class GroupFit:
@@ -35,7 +38,9 @@ class GroupFit:
     diagnostics: dict[str, Floats] = field(default_factory=dict)  # further columns for the units
 
 
-def fit_group(likelihood: Likelihood, population: Population, seed: int, sampling: tuple[int, int] | None) -> GroupFit:
+def fit_group(
+    likelihood: Likelihood, population: Population, seed: int, sampling: tuple[int, int] | None, intervals: bool
+) -> GroupFit:
     """Empirical Bayes or, given the number of chains and the most draws of each, the full posterior."""
     try:
         empirical = empirical_bayes(likelihood, population.regressors)
@@ -56,11 +61,17 @@ def fit_group(likelihood: Likelihood, population: Population, seed: int, samplin
     elif not empirical.converged:
         text = "The group's estimates had not settled when empirical Bayes stopped. Distrust them, or use bayes."
         fitted = replace(fitted, notes=(*fitted.notes, Note(text, "doubt", "convergence")))
-    weak = estimates.unidentified.mean(axis=0) >= MANY_UNITS
-    if not sampling and (names := np.array(likelihood.space.names)[weak & ~estimates.flat.all(axis=0)]).size:
-        text = (
-            f"Many units' data hardly bear on {', '.join(names)}, so em's intervals may be far too narrow. Use bayes."
-        )
+    weak = (estimates.unidentified.mean(axis=0) >= MANY_UNITS) & ~estimates.flat.all(axis=0)
+    if not sampling and weak.any():
+        affordable = intervals and usable.all() and likelihood.units.lengths.sum() * len(weak) < _MOST_WORK_TO_CORRECT
+        text = f"Many units' data hardly bear on {', '.join(np.array(likelihood.space.names)[weak])}, so "
+        if affordable:
+            exact = _sampled(fitted, empirical, population, seed, *_SHORT_RUN)
+            corrected = exact.estimates._replace(converged=estimates.converged, unidentified=estimates.unidentified)
+            fitted = replace(fitted, estimates=corrected, table=exact.table[fitted.table.columns])
+            text += "the estimates come from a short run of the sampler. For numbers to publish, use bayes."
+        else:
+            text += "em's intervals may be far too narrow. Use bayes."
         fitted = replace(fitted, notes=(*fitted.notes, Note(text, "doubt", "approximation")))
     flat = np.array(likelihood.space.names)[fitted.estimates.flat.all(axis=0)]
     unknown = fitted.table["parameter"].isin(flat) | fitted.table["term"].str.removeprefix("correlation with ").isin(
