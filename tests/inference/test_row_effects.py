@@ -36,16 +36,16 @@ def delta_rule(rows, rates, sharpness):
 
 def test_the_likelihood_equals_a_plain_loop(table):
     rows = table[table["subject"] == 1].assign(
-        dose=np.sin(np.arange(400)), tone=np.resize(["lo", "Mid", "hi", "mid"], 400)
+        dose=np.sin(np.arange(400)), sound_level=np.resize(["lo", "Mid", "hi", "mid"], 400)
     )
     rows = rows.assign(choice=rows["choice"].mask(rows["trial"] % 17 == 0))
     given = GIVEN | {"learning_rate:last(laser)": -0.4, "learning_rate:laser:dose": 0.3, "learning_rate:dose": 0.1}
-    given |= {"inverse_temperature:tone[lo vs hi]": 0.5, "inverse_temperature:tone[Mid vs hi]": -0.2}
-    formulas = ["learning_rate ~ laser * dose + last(laser)", "inverse_temperature ~ tone"]
-    laser, dose = rows["laser"], rows["dose"]
-    shift = 1.2 * laser - 0.4 * laser.shift(fill_value=0) + 0.1 * dose + 0.3 * laser * (dose - dose.mean())
-    sharpness = 5 * np.exp(rows["tone"].str.lower().map({"hi": 0, "lo": 0.5, "mid": -0.2}))
-    found = pb.log_likelihood("q-learning", rows, given, effect=formulas)
+    given |= {"inverse_temperature:sound_level[lo vs hi]": 0.5, "inverse_temperature:sound_level[Mid vs hi]": -0.2}
+    formulas = ["learning_rate ~ laser * dose + last(laser)", "inverse_temperature ~ sound_level"]
+    laser, dose = rows["laser"], rows["dose"] - rows["dose"].mean()
+    shift = 1.2 * laser - 0.4 * laser.shift(fill_value=0) + 0.1 * dose + 0.3 * laser * dose
+    sharpness = 5 * np.exp(rows["sound_level"].str.lower().map({"hi": 0, "lo": 0.5, "mid": -0.2}))
+    found = pb.log_likelihood("q-learning", rows, given, effect=formulas, column={"state": "none"})
     assert found == pytest.approx(delta_rule(rows, expit(logit(0.2) + shift), sharpness), abs=1e-8)
 
 
@@ -94,17 +94,6 @@ def test_in_two_steps_a_column_belongs_to_the_trial():
     np.testing.assert_allclose(table["model_based_weight_now"], expit(2.0 * table["stake"]))
 
 
-def test_in_continuous_time_the_hazard_follows_the_column():
-    name = pb.fit("constant-rate", pb.simulate("constant-rate", "concurrent-vi(duration=60)")).names[0]
-    options = {"columns": {"light": [0, 1, 0, 1]}, "effect": f"{name} ~ light"}
-    events = pb.simulate("constant-rate", "concurrent-vi(duration=4000)", {f"{name}:light": 0.7}, **options)
-    fit = pb.fit("constant-rate", events, effect=options["effect"], adjust=False, fix={"bias": 0})
-    leaves = fit.trials.assign(left=fit.trials["destination"] >= 0).groupby("light")[["left", "duration"]].sum()
-    rates = leaves["left"] / leaves["duration"]
-    assert fit.parameters[f"{name}:light"].item() == pytest.approx(np.log(rates[1] / rates[0]), abs=1e-4)
-    assert np.log(rates[1] / rates[0]) == pytest.approx(0.7, abs=0.15)
-
-
 def test_a_laser_that_comes_only_with_rewards_cannot_act_on_the_choice_before_it(table):
     contingent = table.assign(laser=(table["laser"] * table["reward"]).astype(int))
     assert "inverse_temperature:laser" not in pb.fit("q-learning", contingent, effect=LASER, intervals=False).names
@@ -151,3 +140,62 @@ def test_the_figures_show_the_fits_numbers(fit):
     medians = [each.get_segments()[0][0, 1] for each in figures.by_group(fit, "learning_rate", "laser").collections]
     each = fit.trials.groupby(["laser", "subject"])["learning_rate_now"].first()
     np.testing.assert_allclose(medians, each.groupby("laser").median())
+
+
+def test_a_group_fit_with_a_row_effect_is_saved_and_loaded(fit, tmp_path):
+    fit.save(tmp_path)
+    pd.testing.assert_frame_equal(pb.load(tmp_path).group, fit.group, check_dtype=False)
+
+
+def test_pulses_that_are_shorter_than_stays_count_for_as_long_as_they_last():
+    options = {"columns": {"light": [0, 1] * 800}, "effect": "switch_rate ~ light"}
+    events = pb.simulate(
+        "constant-rate", "concurrent-vi(duration=8000)", {"switch_rate": 0.05, "switch_rate:light": 1.5}, **options
+    )
+    fit = pb.fit("constant-rate", events, effect=options["effect"], adjust=False, fix={"bias": 0})
+    switches = events.query("event == 'arrive'")["time"].iloc[1:] // 5 % 2
+    assert fit.parameters["switch_rate:light"].item() == pytest.approx(logit(switches.mean()), abs=1e-4)
+    assert logit(switches.mean()) == pytest.approx(1.5, abs=0.25)
+    replicate = pb.simulation.design_of(fit.data, "concurrent-vi").simulate(fit.likelihood.model, fit.values)
+    again = pb.fit("constant-rate", replicate, effect=options["effect"], adjust=False)
+    assert again.parameters["switch_rate:light"].item() == pytest.approx(1.5, abs=0.3)
+
+
+@pytest.mark.parametrize("kind", ["a stray row", "correct choices", "a noisy copy"])
+def test_a_predictor_that_the_outcome_causes_is_kept_from_the_choice(table, kind):
+    correct = (table["choice"] == "a") == (table["p_a"] > table["p_b"])
+    column = {
+        "a stray row": (table["laser"] * table["reward"]).mask(table.index == table["reward"].idxmin(), 1),
+        "correct choices": table["laser"] * correct,
+        "a noisy copy": table["reward"] + np.random.default_rng(0).normal(0, 0.5, len(table)),
+    }[kind]
+    assert (
+        "inverse_temperature:laser"
+        not in pb.fit("q-learning", table.assign(laser=column), effect=LASER, intervals=False).names
+    )
+
+
+def test_fitted_parameters_replay_on_other_rows_or_say_why_not(table, fit):
+    two = table[table["subject"] < 3]
+    expected = fit.parameters["log_likelihood"][:2].sum()
+    assert pb.log_likelihood("q-learning", two, fit.parameters, effect=LASER) == pytest.approx(expected)
+    off = pb.replay("q-learning", two.assign(laser=0), fit.parameters, effect=LASER)["learning_rate_now"]
+    assert off.iloc[0] == pytest.approx(fit.trials.query("laser == 0")["learning_rate_now"].iloc[0])
+    scaled = pb.fit("q-learning", table, effect=(formula := "learning_rate ~ scale(trial)"), intervals=False)
+    with pytest.raises(pb.PuzzleboxError, match="rows that were fitted"):
+        pb.replay("q-learning", two[two["trial"] < 100], scaled.parameters, effect=formula)
+
+
+def test_an_animal_that_never_gets_the_laser_keeps_its_own_estimates(table):
+    rows = table.assign(laser=table["laser"] * (table["subject"] > 1))
+    fit, plain = (pb.fit("q-learning", rows, effect=effect, intervals=False) for effect in (LASER, None))
+    first = fit.parameters.iloc[0]
+    assert first["learning_rate"] == pytest.approx(plain.parameters["learning_rate"][0], abs=1e-4)
+    assert np.isnan(first["learning_rate:laser"])
+    assert pb.log_likelihood("q-learning", rows, fit.parameters, effect=LASER) == pytest.approx(fit.log_likelihood)
+
+
+def test_analyze_ranks_the_plain_models_and_states_the_effects(table):
+    found = pb.analyze(table, model="q-learning", effect=LASER)
+    assert "effects(" not in found.verdict and "laser on learning_rate 0.2" in " ".join(found.answer)
+    assert "Each effect" in found.html and not found.remarks.get("check")

@@ -156,6 +156,12 @@ def _estimates(findings: Findings) -> Iterator[str]:
         return
     values = [f"{name} {number(value)} ({span(lower, upper)})" for name, value, lower, upper in rows]
     yield f"{lead}, with 95% intervals: {joined(values)}."
+    if findings.group is not None and len(effects := findings.group.query("scale == 'own' and term != 'mean'")):
+        sizes = [
+            f"{row.term} on {row.parameter} {number(row.estimate)} ({span(row.lower, row.upper)})"
+            for row in effects.itertuples()
+        ]
+        yield f"The effects, in the parameters' own units: {joined(sizes)}."
 
 
 def unreliable(findings: Findings) -> list[str]:

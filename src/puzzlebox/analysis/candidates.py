@@ -108,7 +108,7 @@ def compare_usable(
     if given[0].name in left_out:
         raise PuzzleboxError(left_out[given[0].name])
     fitting.require_use([each.space for each in defaults])
-    usable = {each.model.name: each for each in map(fitting.prepared, defaults)}
+    usable = {each.model.name: fitting.prepared(each, row_effects=False) for each in defaults}
 
     def comparison_of(names: Iterable[str]) -> Comparison:
         return compared([usable[name] for name in names], data, replace(fitting, method="mle", effect=()))

@@ -43,7 +43,7 @@ class Findings(Result):
     @property
     def model(self) -> str:
         """The model whose parameters are shown: the simplest of those that no other clearly out-predicts."""
-        return self.fit.model
+        return self.ranking.chosen
 
     @property
     def comparison(self) -> Comparison:

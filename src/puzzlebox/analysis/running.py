@@ -76,7 +76,10 @@ def analyze(
     @cache
     def fit_of(name: str, method: Method = "em", intervals: bool = False) -> Fit:
         effect = fitting.effect if method in ("em", "bayes") or not fitting.of_group else ()
-        return fitted(likelihoods[name], observed, replace(fitting, method=method, effect=effect, intervals=intervals))
+        likelihood = likelihoods[name]
+        if effect and intervals:  # the models are ranked as they are, and the chosen one then gets its effects
+            likelihood = fitting.prepared(Likelihood.of(likelihood.model, observed, fitting.by))
+        return fitted(likelihood, observed, replace(fitting, method=method, effect=effect, intervals=intervals))
 
     with spreading(fitting.client, fitting.checkpoint):
         comparison, likelihoods, left_out = compare_usable([*candidates.models, *ceiling], observed, fitting)

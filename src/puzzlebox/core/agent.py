@@ -69,7 +69,7 @@ class Agent(metaclass=ModelType):
     example_task: ClassVar[str] = "reversal"  # a task in which it makes sense
 
     noise: Noise = _Silence()  # replaced in simulations
-    prompt: Row = MappingProxyType({})  # in a simulation, what a script has for the model and not for the task
+    prompt: Row = MappingProxyType({})  # in a simulation, this step's row of any script
     _written: ClassVar[tuple[str, ...]] = ()  # its attributes in the order written, which pickling does not keep
     _assigned: dict[str, bool]  # during this step, and whether each was read afterwards
     _present: set[str]  # before this step

@@ -10,7 +10,7 @@ from puzzlebox.core.agent import Agent, Memory, Row
 from puzzlebox.core.record import Record
 from puzzlebox.core.responses import Distribution
 from puzzlebox.core.step import Given, take_step
-from puzzlebox.core.task import Outcome, Situation, Task, World, WorldState
+from puzzlebox.core.task import FOR_MODEL, Outcome, Situation, Task, World, WorldState
 from puzzlebox.core.trial import Trial
 from puzzlebox.core.trial_tables import IMPROPER_CHOICE, NO_CHOICE, encode_trials, tabulate_trials
 from puzzlebox.data import Events, Trials
@@ -137,7 +137,7 @@ class Model(Agent):
     def act(self, task: World, world: WorldState, previous: Row) -> tuple[WorldState, dict[str, Array]]:
         assert isinstance(task, Task)
         kind, situation, row = type(self), task.situation(world), dict[str, Array]()
-        shown = {name: self.prompt[f"shown:{name}"] for name in kind.columns if f"shown:{name}" in self.prompt}
+        shown = {name: self.prompt[FOR_MODEL + name] for name in kind.columns if FOR_MODEL + name in self.prompt}
         situation = situation._replace(columns={**situation.columns, **shown})
 
         def answer(choice: Array) -> tuple[Outcome, Situation]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from puzzlebox.arrays import Column, Columns, Flags, Floats, Integers
 from puzzlebox.core.layout import Layout
 from puzzlebox.core.rewards import Rewards
+from puzzlebox.data import Events
 from puzzlebox.data.cells import parse_numbers
 from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import PuzzleboxError, unknown_name
@@ -32,6 +33,7 @@ class Record:
     subject_starts: Integers
     session_starts: Integers
     memory_starts: Integers
+    events: Events | None = None  # that the stays were cut from
 
     @cached_property
     def scored_before(self) -> Integers:

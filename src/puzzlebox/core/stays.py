@@ -17,7 +17,7 @@ from puzzlebox.core.layout import Layout
 from puzzlebox.core.model import log_softmax, safe_log
 from puzzlebox.core.record import Record, by_option, further_columns
 from puzzlebox.core.rewards import Rewards
-from puzzlebox.core.task import World, WorldState
+from puzzlebox.core.task import CHANGES_AT, NEXT_SOURCE_ROW, SOURCE_ROW, World, WorldState
 from puzzlebox.data.events import NOWHERE, Events
 from puzzlebox.data.trials import Trials, boundaries, run_starts
 from puzzlebox.errors import PuzzleboxError
@@ -149,6 +149,7 @@ class StayModel(Agent):
             boundaries(run_starts([pd.factorize(table["subject"])[0]])),
             boundaries(opens),
             boundaries(opens),
+            data,
         )
 
     def replay(self, row: Row) -> Array:
@@ -189,6 +190,7 @@ class StayModel(Agent):
         stay = Stay(location, began - arrival, began - cut)
 
         due = jnp.minimum(task.next_event(world, Moment(before, location, arrival)), task.duration)
+        due = jnp.minimum(due, self.prompt.get(CHANGES_AT, jnp.inf))
         due = jnp.maximum(jnp.where(present, due, jnp.minimum(due, arrival)), before)
         resting = self.memory
         move = self.move(stay._replace(elapsed=jnp.maximum(before - arrival, 0)), due - before, task)
@@ -209,6 +211,9 @@ class StayModel(Agent):
         row = {"clock": jnp.where(finished, jnp.inf, time), "arrival": arrival, "cut": jnp.where(over, time, cut)}
         row |= {"place": place.astype(jnp.int32), "present": time >= arrival, "count": count}
         row |= {"responds": responds, "reward": reward, "leaves": leaves}
+        if CHANGES_AT in self.prompt:
+            row["changes"] = time >= self.prompt[CHANGES_AT]
+            row[SOURCE_ROW] = jnp.where(row["changes"], self.prompt[NEXT_SOURCE_ROW], self.prompt[SOURCE_ROW])
         return world, row | {f"column:{name}": column for name, column in outcome.columns.items()}
 
     @classmethod
@@ -227,7 +232,6 @@ class StayModel(Agent):
             rows.pop(name)
             for name in ("clock", "place", "present", "responds", "reward", "leaves", "arrival", "cut", "count")
         )
-        rows.pop("opening_predictors", None)
         if (time[starts[1:] - 1] < task.duration).any():
             raise PuzzleboxError(
                 f"{cls.name} makes more than {MOST_EVENTS_PER_SECOND:,} events a second in {task.name}, so the "
@@ -237,7 +241,7 @@ class StayModel(Agent):
         first[starts[:-1]] = True
         block = rows.get("column:schedule_block", np.zeros(len(time)))
         happens = {
-            "change": (block != np.roll(block, 1)) & ~first,
+            "change": (block != np.roll(block, 1)) & ~first | rows.pop("changes", False),
             "response": responds,
             "reward": reward != 0,
             "leave": leaves & ~present,  # without travel, the arrival says it all

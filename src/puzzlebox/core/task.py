@@ -13,7 +13,12 @@ from puzzlebox.core.layout import Layout
 from puzzlebox.core.noise import Noise
 
 WorldState: TypeAlias = Any  # arrays, in whatever nesting of tuples and dictionaries a task likes
-SOURCE_ROW = "source row"  # in a script, a number that each step records as it is
+
+# A script's columns whose names begin so are for the model, and the others for the task.
+FOR_MODEL = "shown:"
+PREDICTORS = f"{FOR_MODEL} predictors"
+# In continuous time: the row of the given columns that holds now, when that next changes, and to which.
+SOURCE_ROW, CHANGES_AT, NEXT_SOURCE_ROW = (f"{FOR_MODEL} {name}" for name in ("row", "changes at", "next row"))
 
 
 class Situation(NamedTuple):

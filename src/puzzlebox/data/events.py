@@ -85,6 +85,22 @@ class Events(Checked):
         standing = self.table[names].groupby(self.session_index).ffill().iloc[self._cuts["event_row"]]
         return pd.concat([self.segments, standing.reset_index(drop=True)], axis=1)
 
+    def pieces(self, names: list[str]) -> pd.DataFrame:
+        """`segments_with_columns`, cut again wherever one of these columns changes. `segment` says whose each is."""
+        whole, opening = self.segments_with_columns, self._cuts["event_row"].to_numpy()
+        standing = self.table[[name for name in names if name in self.table and name not in ROLES]]
+        standing = standing.groupby(self.session_index).ffill()
+        changes = np.flatnonzero((standing != standing.shift()).any(axis=1) & standing.notna().all(axis=1))
+        owner, time = np.searchsorted(opening, changes, side="right") - 1, self.table["time"].to_numpy()[changes]
+        ends = (whole["time"] + whole["duration"]).to_numpy()
+        inside = (owner >= 0) & (whole["session_index"].to_numpy()[owner] == self.session_index[changes])
+        inside &= (opening[owner] < changes) & (time < ends[owner] - 1e-9)
+        values = {name: column.array.take(changes[inside]) for name, column in standing.items()}
+        further = whole.iloc[owner[inside]].assign(time=time[inside], **values)
+        pieces = pd.concat([whole, further]).sort_index(kind="stable").rename_axis("segment").reset_index()
+        following = pieces.groupby("segment")["time"].shift(-1).fillna(pd.Series(ends[pieces["segment"]]))
+        return pieces.assign(duration=following - pieces["time"])
+
     @cached_property
     def stays(self) -> pd.DataFrame:
         """One row per stay, from the first response or reward on an option to the first on another.

@@ -49,6 +49,11 @@ def variables_in(terms: Iterable[Term]) -> list[str]:
     return sorted({quoted or bare for quoted, bare in tokens} - {""})
 
 
+def columns_in(terms: Iterable[Term]) -> list[str]:
+    """The same, with `last(x)` counted as x."""
+    return list(dict.fromkeys(re.sub(f"^{LAST}$", r"\1", name) for name in variables_in(terms)))
+
+
 def terms_by_parameter(formulas: Sequence[str], space: Space, adjust: bool) -> dict[str, list[Term]]:
     """For the free entries that have any. To `adjust` is to give every one of them every term."""
     found: dict[str, list[Term]] = {}

@@ -85,9 +85,16 @@ def varies(name: str, table: pd.DataFrame, starts: Integers) -> bool:
 
 
 def predictors_for(
-    terms: Sequence[Term], table: pd.DataFrame, rows: Integers | slice = slice(None), weights: Floats | None = None
+    terms: Sequence[Term],
+    table: pd.DataFrame,
+    rows: Integers | slice = slice(None),
+    weights: Floats | None = None,
+    strict: bool = True,
 ) -> list[Predictor]:
-    """On some rows of a table, which count by their `weights` where a number is centred."""
+    """On some rows of a table, which count by their `weights` where a number is centred.
+
+    To be `strict` is to refuse predictors whose effects could not be estimated.
+    """
     from formulaic import model_matrix
     from formulaic.errors import FormulaicError
 
@@ -98,7 +105,7 @@ def predictors_for(
     for name in variables_in(terms):
         values = covariate(name, table).iloc[rows].reset_index(drop=True)
         covariates[name] = values.cat.remove_unused_categories() if values.dtype == "category" else values
-    if constant := [name for name in covariates if covariates[name].nunique() == 1]:
+    if strict and (constant := [name for name in covariates if covariates[name].nunique() == 1]):
         raise PuzzleboxError(f"{constant[0]} is the same for everyone, so it has no effect to estimate.")
     try:
         with np.errstate(all="ignore"):
@@ -111,7 +118,9 @@ def predictors_for(
         )
     design = _with_numbers_centred(matrix, covariates, weights).drop(columns="Intercept")
     standard = ((design - design.mean()) / design.std().replace(0, 1)).to_numpy()
-    if not np.isfinite(standard).all() or np.linalg.matrix_rank(standard.T @ standard, rtol=1e-12) < design.shape[1]:
+    if strict and (
+        not np.isfinite(standard).all() or np.linalg.matrix_rank(standard.T @ standard, rtol=1e-12) < design.shape[1]
+    ):
         raise PuzzleboxError(f"These data cannot tell the terms of {shown!r} apart: one follows from the others.")
     term_of = {
         name: tuple(map(spelt, each.term.factors)) for each in matrix.model_spec.structure for name in each.columns

@@ -1,6 +1,5 @@
 """The part that makes any model's parameters follow predictors from row to row, with its memory carried on."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -13,23 +12,23 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from puzzlebox.arrays import Columns, Floats
+from puzzlebox.arrays import Floats
 from puzzlebox.core import Agent, Layout, Noise, Parameter, World
 from puzzlebox.core.agent import Row
 from puzzlebox.core.record import Record
 from puzzlebox.core.space import Entry, Space
 from puzzlebox.core.specification import Member
-from puzzlebox.core.stays import StayModel
-from puzzlebox.core.task import WorldState
+from puzzlebox.core.stays import Stay, StayModel
+from puzzlebox.core.task import PREDICTORS, WorldState
 from puzzlebox.data import Events, Trials
-from puzzlebox.effects.formulas import LAST, Term, variables_in
+from puzzlebox.effects.exposure import by_segment, table_for_predictors
+from puzzlebox.effects.formulas import Term, columns_in
 from puzzlebox.effects.predictors import Predictor, predictors_for
 from puzzlebox.engine.backend import computing
 from puzzlebox.errors import PuzzleboxError
 
 SCALE_OF_DIFFERENCES = 2 / 3  # of the spread of a parameter's prior: that of the priors of its effects and spreads
 _WIDEST_SHIFT = 10.0  # for maximum likelihood
-_MOST_CASES = 2  # levels for whose combinations a parameter is worked out beforehand, and not on each row
 
 
 class Shift(NamedTuple):
@@ -53,6 +52,7 @@ class Shifting(Agent):
     """link(parameter on this row) = link(parameter) + sum of parameter:predictor * (predictor - its centre)"""
 
     order = 100
+    most_cases = 2  # levels for whose combinations a parameter is worked out beforehand, and not on each row
     designs: ClassVar[tuple[tuple[Term, ...], ...]] = ()
     predictors: ClassVar[tuple[tuple[str, bool], ...]] = ()  # each one's name, and whether it is a level
     shifts: ClassVar[tuple[Shift, ...]] = ()
@@ -72,56 +72,67 @@ class Shifting(Agent):
         return f"effects({', '.join(name for name, _ in settings['predictors'])})"
 
     @classmethod
+    def between_levels(cls) -> type[Agent]:
+        """The same model, for rows on which a level may be neither 0 nor 1."""
+        *parts, own = cls.specification.parts
+        return replace(cls.specification, parts=(*parts, Member(Shifting, (*own.settings, ("most_cases", 0))))).build()
+
+    @classmethod
     def design(cls, table: pd.DataFrame) -> Floats:
         """Rows x predictors."""
-        found = {each.name: each.values for terms in cls.designs for each in predictors_for(terms, table)}
+        found = {each.name: each.values for terms in cls.designs for each in predictors_for(terms, table, strict=False)}
         for name in (name for name, _ in cls.predictors if name not in found):
             raise PuzzleboxError(f"These data give the predictors {', '.join(found)}, but the model needs {name}.")
         return np.column_stack([found[name] for name, _ in cls.predictors])
 
     @classmethod
-    def with_predictors(cls, record: Record) -> Record:
-        """A record of the model without this part, with what the part reads."""
-        return replace(record, columns=record.columns | cls.columns_for(cls.design(record.table), record))
-
-    @classmethod
-    def columns_for(cls, design: Floats, record: Record) -> Columns:
-        """What the part reads, from rows x predictors."""
-        columns = {"predictors": np.ascontiguousarray(design)}
-        if issubclass(cls, StayModel):  # the event that ends a segment begins the next
-            following = np.arange(1, len(design) + 1)
-            following[record.session_starts[1:] - 1] -= 1
-            columns["closing_predictors"] = design[following]
-        return columns
+    def with_predictors(cls, record: Record, table: pd.DataFrame | None = None, design: Floats | None = None) -> Record:
+        """A record of the model without this part, with what the part reads. Its design on a table may be at hand."""
+        table = table_for_predictors(record, columns_read(cls)) if table is None else table
+        design = np.ascontiguousarray(cls.design(table) if design is None else design)
+        columns = {"predictors": design} if record.events is None else by_segment(design, table, record)
+        return replace(record, columns=record.columns | columns)
 
     @classmethod
     def encode(cls, data: Trials | Events) -> Record:
         return cls.with_predictors(super().encode(data))
 
     def replay(self, row: Row) -> Array:
-        self._begin_step(row["predictors"], row.get("closing_predictors"))
+        self._begin_step(row)
         return super().replay(row)
 
     def act(self, task: World, world: WorldState, previous: Row) -> tuple[WorldState, dict[str, Array]]:
-        if (now := self.prompt.get("predictors")) is None:
+        if PREDICTORS not in self.prompt:
             raise PuzzleboxError(f"{self.name} needs its predictors. Give them to `simulate` as `columns`.")
-        if not isinstance(self, StayModel):
-            self._begin_step(now, None)
-            return super().act(task, world, previous)
-        self._begin_step(opening := previous.get("opening_predictors", now), now)
-        world, row = super().act(task, world, previous)
-        opens = (row["cut"] == row["clock"]) | ~previous.get("present", jnp.asarray(False))
-        return world, row | {"opening_predictors": jnp.where(opens, now, opening)}
+        self._begin_step({"predictors": self.prompt[PREDICTORS]})
+        return super().act(task, world, previous)
+
+    def _log_likelihood(self, stay: Stay) -> Array:
+        """Of a segment. That is exact where the hazard is constant between the changes of the predictors."""
+        model, row = cast(StayModel, super()), vars(self)["_row"]
+        if "cases" not in row:
+            return model._log_likelihood(stay)
+        integrated = jnp.zeros(())
+        for predictors, share in zip(row["cases"], row["shares"], strict=True):
+            self._follow(predictors, stay.columns)
+            integrated += share * model.integrated_hazard(stay, stay.duration)
+        self._follow(row["predictors"], stay.columns)
+        log_likelihood = model._log_likelihood(stay) + self.notes["integrated_hazard"] - integrated
+        self.note(integrated_hazard=integrated)
+        return log_likelihood
 
     def learn(self, happened: Any) -> None:
-        if (closing := vars(self).get("_closing")) is not None:
-            self._set_parameters(vars(self)["_unshifted"] | self._shifted(closing))
-            self.vary_parameters(happened.columns)
+        if "closing_predictors" in (row := vars(self).get("_row", {})):
+            self._follow(row["closing_predictors"], happened.columns)
         cast(Any, super()).learn(happened)
 
-    def _begin_step(self, predictors: Array, closing: Array | None) -> None:
-        vars(self).update(_unshifted=dict(self._values), _closing=closing)
-        self._set_parameters(shifted := self._shifted(predictors))
+    def _follow(self, predictors: Array, columns: Row) -> None:
+        self._set_parameters(vars(self)["_unshifted"] | self._shifted(predictors))
+        self.vary_parameters(columns)
+
+    def _begin_step(self, row: Row) -> None:
+        vars(self).update(_unshifted=dict(self._values), _row=row)
+        self._set_parameters(shifted := self._shifted(row["predictors"]))
         self.note(**{f"{name}_now": value for name, value in shifted.items()})
 
     def _shifted(self, predictors: Array) -> dict[str, Array]:
@@ -133,7 +144,7 @@ class Shifting(Agent):
         for (name, place), shifts in entries.items():
             levels = [shift.predictor for shift in shifts if dict(self.predictors)[shift.predictor]]
             own = values[name][place] if values[name].ndim else values[name]
-            new = self._value(own, shifts, row, levels if len(shifts) == len(levels) <= _MOST_CASES else [])
+            new = self._value(own, shifts, row, levels if len(shifts) == len(levels) <= self.most_cases else [])
             changed[name] = (
                 jnp.where(jnp.arange(len(values[name])) == place, new, changed[name]) if values[name].ndim else new
             )
@@ -166,8 +177,7 @@ def shifts_of(model: type[Agent]) -> tuple[Shift, ...]:
 
 def columns_read(model: type[Agent]) -> list[str]:
     """The columns of the table that its predictors are made of."""
-    names = variables_in(shift.term for shift in shifts_of(model))
-    return list(dict.fromkeys(re.sub(f"^{LAST}$", r"\1", name) for name in names))
+    return columns_in(shift.term for shift in shifts_of(model))
 
 
 def used_in_start(model: type[Agent], layout: Layout, space: Space, names: Iterable[str]) -> list[str]:
@@ -213,7 +223,7 @@ def shifting(
     return cast(type[Shifting], replace(whole, parts=(*whole.parts, Member(Shifting, tuple(settings.items())))).build())
 
 
-def scaled(whole: Space, own: Space, moved: Mapping[str, Sequence[Predictor]]) -> Space:
+def scaled(whole: Space, own: Space, moved: Mapping[str, Sequence[Predictor]], weights: Floats | None) -> Space:
     """A shifting model's parameters for a fit: its `own` as they were, and the rest scaled to the predictors.
 
     Those are centred, so that a parameter's own value, and its prior, favour no condition.
@@ -229,5 +239,5 @@ def scaled(whole: Space, own: Space, moved: Mapping[str, Sequence[Predictor]]) -
             known[shift.name] = replace(
                 shift, unit=unit, spread=spread, search=(-_WIDEST_SHIFT * unit, _WIDEST_SHIFT * unit)
             )
-            known[centre.name] = replace(centre, value=float(each.values.mean()))
+            known[centre.name] = replace(centre, value=float(np.average(each.values, weights=weights)))
     return Space(tuple(known[entry.name] for entry in whole.entries))

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from puzzlebox.core.agent import Agent, Row
 from puzzlebox.core.noise import Noise
-from puzzlebox.core.task import SOURCE_ROW, World
+from puzzlebox.core.task import FOR_MODEL, World
 from puzzlebox.engine.backend import computing, kept
 from puzzlebox.engine.program import Leaves, RowShape, placeholders
 from puzzlebox.engine.tracing import Traced, trace
@@ -74,10 +74,9 @@ def _paired(
     def act(values: Array, carry: Carry, noise: Noise, prompt: Row) -> tuple[Carry, Row]:
         agent = model.running(task.layout, values, jax.tree.unflatten(structures["memory"], carry.memory), noise)
         before = jax.tree.unflatten(structures["world"], carry.world)
-        own = {name: entry for name, entry in prompt.items() if name.startswith(("predictors", "shown:"))}
-        vars(agent)["prompt"], of_task = own, {name: prompt[name] for name in prompt.keys() - {*own, SOURCE_ROW}}
+        vars(agent)["prompt"] = prompt
+        of_task = {name: entry for name, entry in prompt.items() if not name.startswith(FOR_MODEL)}
         world, row = agent.act(task, task.prompted(before, of_task) if of_task else before, carry.previous)
-        row |= {SOURCE_ROW: prompt[SOURCE_ROW]} if SOURCE_ROW in prompt else {}
         for name in agent.notes if notes is True else notes or ():
             if name not in agent.notes:
                 raise unknown_name("latent variable", name, agent.notes)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import TypeAlias, Unpack
 
 import numpy as np
@@ -12,7 +13,8 @@ from puzzlebox.arrays import Flags, Floats
 from puzzlebox.core.record import By
 from puzzlebox.core.space import Space
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
-from puzzlebox.effects.formulas import terms_by_parameter
+from puzzlebox.effects.exposure import table_for_predictors
+from puzzlebox.effects.formulas import Term, columns_in, terms_by_parameter, variables_in
 from puzzlebox.effects.predictors import Predictor, predictors_for
 from puzzlebox.effects.shifting import refuse_use_in_start, shifting
 from puzzlebox.engine.program import Program
@@ -74,11 +76,16 @@ def _assigned(
     if isinstance(parameters, pd.DataFrame):
         pooled = "subject" not in parameters or (len(parameters) == 1 and parameters["subject"].iloc[0] == "all")
         by: By = "session" if "session" in parameters else "all" if pooled else "subject"
-        likelihood = _following(Likelihood.of(model, data, by), effect, list(parameters))
+        likelihood = _following(
+            Likelihood.of(model, data, by),
+            effect,
+            list(parameters),
+            parameters["n_choices"].sum() if "n_choices" in parameters else None,
+        )
         rows = parameters if by == "all" else _in_unit_order(parameters, unit_keys(likelihood.record, by))
         space, rows = likelihood.space, rows[[name for name in rows if likelihood.space.knows(name)]]
         given = {name: rows[name].fillna(space.probes[0, space.positions(name)[0]]).to_numpy() for name in rows}
-        empty = {name: rows[name].isna().to_numpy() for name in rows}
+        empty = {name: rows[name].isna().to_numpy() for name in rows if ":" not in name}  # an empty shift is none
     else:
         given = {} if parameters is None else dict(parameters)
         likelihood = _following(Likelihood.of(model, data, "all"), effect, list(given))
@@ -94,32 +101,59 @@ def _assigned(
     return likelihood, values, unknown
 
 
-def _following(likelihood: Likelihood, effect: Formulas, given: list[str]) -> Likelihood:
-    """With the shifts that are named in a formula, or have a value. A centre that has none is 0."""
+def _following(likelihood: Likelihood, effect: Formulas, given: list[str], fitted_to: int | None = None) -> Likelihood:
+    """With the shifts that are named in a formula, or have a value. A centre that has none is 0.
+
+    `fitted_to` is the number of choices behind the parameters, if they come from a fit.
+    """
     declared, record = likelihood.space, likelihood.record
     formulas = [effect] if isinstance(effect, str) else effect or ()
     space = declared.changed(free=[entry.name for entry in declared.entries if entry.applies])
     named, moved = terms_by_parameter(formulas, space, adjust=False), dict[str, list[Predictor]]()
     every = next(iter(terms_by_parameter(formulas, space, adjust=True).values()), [])
-    split = split_terms(every, likelihood)
-    for each in predictors_for(list(dict.fromkeys(within for within, _ in split if within)), record.table):
-        for name in space.names:
-            if f"{name}:{each.name}" in given or (
-                each.term in named.get(name, ()) and not any(":" in n for n in given)
-            ):
-                moved.setdefault(name, []).append(each)
+    sizes = {
+        re.sub("_(lower|upper)$", "", str(n)) for n in given if ":" in str(n) and declared.knows(n.partition(":")[0])
+    }
+    sized = [name for name in variables_in(every) if any(name in size.partition(":")[2] for size in sizes)]
+    terms = list(dict.fromkeys(within for within, _ in split_terms(every, likelihood, sized) if within))
+    table = table_for_predictors(record, columns_in(terms))
+    predictors = predictors_for(terms, table, strict=False)
+    for each, name in product(predictors, space.names):
+        if f"{name}:{each.name}" in sizes or (each.term in named.get(name, ()) and not sizes):
+            moved.setdefault(name, []).append(each)
+    for size in sorted(sizes - {f"{name}:{each.name}" for name, own in moved.items() for each in own}):
+        found = f"These data give only {', '.join(each.name for each in predictors) or 'a constant'}."
+        raise PuzzleboxError(
+            f"{size} is the size of an effect. {found if every else 'Give its formula too, as `effect`.'}"
+        )
+    for name, own in moved.items():
+        for each in (p for p in predictors if p.term in (q.term for q in own) and p.name not in (q.name for q in own)):
+            raise PuzzleboxError(f"These data have {each.name}, and the parameters no {name}:{each.name}.")
+    if (
+        fitted_to is not None
+        and fitted_to != likelihood.n_choices.sum()
+        and (name := _relative(terms, table, predictors))
+    ):
+        raise PuzzleboxError(
+            f"{name} is measured from the mean of the rows that were fitted, and these are others. Replay those "
+            "rows and select afterwards, or make the predictor a column of its own."
+        )
     if moved:
         refuse_use_in_start(likelihood.model, record.layout, declared, moved)
         record = (model := shifting(likelihood.model, declared, moved)).with_predictors(record)
         space = Space.of(model, record.layout, record.rewards)
         likelihood = likelihood.but(program=Program.of(model, record, len(space.entries)), record=record, space=space)
-    shifts = (str(name) for name in given if declared.knows(str(name).partition(":")[0]) and ":" in str(name))
-    for name in shifts:
-        if not likelihood.space.knows(re.sub("_(lower|upper|reliability)$", "", name)):
-            raise PuzzleboxError(
-                f"{name} is the size of an effect. Give its formula too, as `effect`, just as in the fit."
-            )
     return likelihood
+
+
+def _relative(terms: list[Term], table: pd.DataFrame, predictors: list[Predictor]) -> str:
+    """A predictor whose value on a row depends on other rows, as it does if it is centred or scaled."""
+    rows = np.arange(len(table))
+    weighted = predictors_for(terms, table, np.append(rows, rows[: len(rows) // 3 + 1]), strict=False)
+    pairs = zip(predictors, weighted, strict=True)
+    return next(
+        (one.name for one, other in pairs if not np.allclose(one.values, other.values[: len(rows)], 1e-12, 0)), ""
+    )
 
 
 def _refuse_needed_blanks(likelihood: Likelihood, values: Floats, unknown: Flags) -> None:

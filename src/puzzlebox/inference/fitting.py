@@ -6,7 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from puzzlebox.data import Events, Source, Trials
-from puzzlebox.effects.shifting import shifts_of
+from puzzlebox.effects.shifting import Shifting
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.hierarchical.group_fit import GroupFit, fit_group
@@ -14,6 +14,7 @@ from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.estimation import Estimates, estimate_units
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.inference.parameter_table import parameter_table
+from puzzlebox.inference.precedence import tie_to_outcome
 from puzzlebox.inference.session_variation import allowing_for_sessions
 from puzzlebox.models import ModelLike
 from puzzlebox.models.parts.outcomes import Centring
@@ -120,11 +121,7 @@ def _notes(likelihood: Likelihood, data: Trials | Events, estimates: Estimates, 
             "outcome settles later choices and the learning rate may be far off. Compare it with +centring."
         )
         notes.append(Note(text, "doubt", "levels"))
-    if shifts := shifts_of(likelihood.model):
-        text = "A row's predictors act on that row's choice, and on what is learned from its outcome."
-        moved = {shift.entry for shift in shifts}
-        spared = [name for name in likelihood.space.names if name not in moved and ":" not in name]
-        notes.append(Note(text + f" They do not act on {', '.join(spared)}." * bool(spared), "assumed", "effects"))
+    notes += _on_row_effects(likelihood)
     for name, count in likelihood.empty_columns().items():
         notes.append(Note(f"{name} is empty on {count:,} rows, where the model was given NaN.", "assumed", "columns"))
     if doubtful:
@@ -136,6 +133,26 @@ def _notes(likelihood: Likelihood, data: Trials | Events, estimates: Estimates, 
     if failed := int((~np.isfinite(estimates.log_likelihood)).sum()):
         text = f"The fit failed for {failed:,} of them, so there is no total likelihood.{_first_failure(likelihood)}"
         notes.append(Note(text, "doubt", "failed"))
+    return notes
+
+
+def _on_row_effects(likelihood: Likelihood) -> list[Note]:
+    if not issubclass(model := likelihood.model, Shifting):
+        return []
+    record, moved = likelihood.record, {name for shift in model.shifts for name in (shift.entry, shift.name)}
+    text = "A row's predictors act on that row's choice, and on what is learned from its outcome."
+    text = text if record.events is None else "Predictors act on the hazard from moment to moment."
+    spared = ", ".join(name for name in likelihood.space.names if name not in moved)
+    notes = [Note(text + f" They do not act on {spared}." * bool(spared), "assumed", "effects")]
+    for index, (name, _) in enumerate(
+        model.predictors if record.events is None and not model.follows_behaviour else ()
+    ):
+        if abs(tie := tie_to_outcome(record.columns["predictors"][:, index], record)) > 0.1:
+            text = (
+                f"{name} goes with its own trial's outcome (r = {tie:.2f}). If it came after the choice, its effects "
+                "on choosing run backwards: use --no-adjust, or last() for those."
+            )
+            notes.append(Note(text, "doubt", "effects"))
     return notes
 
 

@@ -15,7 +15,7 @@ from puzzlebox.effects.formulas import sides_of
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.inference.hierarchical.population import Population
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.inference.row_effects import unit_for_effects, with_row_effects
+from puzzlebox.inference.row_effects import unit_for_effects, with_row_effects, without_idle_shifts
 from puzzlebox.inference.units import Units
 from puzzlebox.models import ModelLike
 from puzzlebox.parallel.pieces import Client
@@ -166,6 +166,7 @@ class Fitting:
         if row_effects and (formulas := self.within(space).effect):
             likelihood = with_row_effects(likelihood, default.space, formulas, self.adjust)
             likelihood = likelihood.but(space=(space := self.applied(likelihood.space)))
+            likelihood = likelihood if self.of_group else without_idle_shifts(likelihood)
         typical = np.tile(space.defaults, (len(likelihood.units), 1))
         likelihood.refuse_unhandled_gaps(typical, space.free_positions if likelihood.model.smooth else ())
         return likelihood

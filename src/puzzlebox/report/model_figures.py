@@ -56,7 +56,7 @@ def parameter(fit: "FitTables", name: str, ax: Axes | None = None, *, table: pd.
     rows = table.assign(rank=np.arange(len(table)) + 1).iloc[_spaced(len(table), MOST_UNITS)]
     size, width = (4, 1.2) if len(rows) <= 60 else (2.5, 0.7)
     with axes(ax) as ax:
-        if fit.group is not None and len(table) > 1:
+        if fit.group is not None and len(table) > 1 and name in {*fit.group["parameter"]}:
             mean = fit.group.query("parameter == @name and term == 'mean'").iloc[0]
             ax.axhspan(mean["lower"], mean["upper"], color=GREY, alpha=0.18, linewidth=0)
             ax.axhline(mean["estimate"], color=GREY, linewidth=0.8)

@@ -141,5 +141,6 @@ def _require_whole_fit(folder: Path, run: Json, tables: Mapping[str, pd.DataFram
     agree = not keys or {*map(tuple, unit_labels(units))} == {*map(tuple, unit_labels(trials[keys].drop_duplicates()))}
     total = units["log_likelihood"].sum(skipna=False)
     agree &= not abs(trials["log_likelihood"].sum() - total) > 1e-4 + 1e-7 * abs(total)
-    if not agree or (group is not None and set(group.query("term == 'sd'")["parameter"]) != set(run["parameters"])):
+    own = {name for name in run["parameters"] if name.partition(":")[0] not in run["parameters"] or ":" not in name}
+    if not agree or (group is not None and set(group.query("term == 'sd'")["parameter"]) != own):
         raise PuzzleboxError(f"Cannot load {folder}: its tables no longer agree. One has lost rows, or was edited.")

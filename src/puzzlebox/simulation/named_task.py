@@ -12,14 +12,14 @@ from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.core import Agent, Script, Task, World
 from puzzlebox.core.chamber import Chamber
 from puzzlebox.core.stays import SECONDS_PER_SCRIPT_ROW
-from puzzlebox.core.task import SOURCE_ROW
+from puzzlebox.core.task import PREDICTORS, SOURCE_ROW
 from puzzlebox.data import Events, Trials, read
 from puzzlebox.data.vocabulary import ROLES
 from puzzlebox.effects.shifting import Shifting, columns_read
 from puzzlebox.engine.rollout import Seed
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.simulation.design import Design, starts_of
-from puzzlebox.simulation.given_columns import script_length
+from puzzlebox.simulation.given_columns import script_length, timetable
 from puzzlebox.simulation.option_pairing import at_random, paired_options
 from puzzlebox.simulation.simulator import Simulator
 from puzzlebox.simulation.wrappers import Recoded, relabelled
@@ -72,7 +72,7 @@ class NamedTask(Design):
             table, run = self._table(model, values, seed, self._timed_script(model))
             if SOURCE_ROW in table:
                 segment = table.pop(SOURCE_ROW).groupby(run).bfill().astype(int)
-                recorded = data.segments_with_columns
+                recorded = data.pieces(columns_read(model))
                 table = table.assign(**{name: recorded[name].array.take(segment) for name in columns_read(model)})
             length = (data.session_ends - data.session_beginnings)[run]
             keys = {name: data.table[name].array.take(data.session_starts[run]) for name in self._carried(table)}
@@ -81,7 +81,7 @@ class NamedTask(Design):
         assert isinstance(task, Task)
         counted = np.flatnonzero(task.continuing | (data.step == 0))
         first = np.searchsorted(counted, data.memory_starts)
-        predictors = {"predictors": model.design(data.table)[counted]} if issubclass(model, Shifting) else {}
+        predictors = {PREDICTORS: model.design(data.table)[counted]} if issubclass(model, Shifting) else {}
         table, run = self._table(model, values, seed, Script(predictors, first))
         rows = counted[first[run] + table["step" if task.continuing else "trial"].to_numpy() - 1]
         names = [
@@ -97,15 +97,15 @@ class NamedTask(Design):
         """For each moment of each session, the predictors of the recorded segment then."""
         if not (isinstance(self.data, Events) and issubclass(model, Shifting)):
             return None
-        segments, length = self.data.segments_with_columns, script_length(self.task, 0)
+        segments, length = self.data.pieces(columns_read(model)), script_length(self.task, 0)
         sessions, span = np.arange(len(self.data.sessions))[:, None], length * SECONDS_PER_SCRIPT_ROW
         owner = segments["session_index"].to_numpy()
         began = segments["time"].to_numpy() - self.data.session_beginnings[owner] + span * owner
         rows = np.searchsorted(began, span * sessions + SECONDS_PER_SCRIPT_ROW * np.arange(length), side="right") - 1
         rows = np.maximum(rows, np.searchsorted(owner, sessions)).clip(max=len(owner) - 1).ravel()
-        return Script(
-            {"predictors": model.design(segments)[rows], SOURCE_ROW: rows}, np.arange(0, len(rows) + 1, length)
-        )
+        design = model.design(segments)[rows]
+        changes = np.abs(design - np.roll(design, 1, axis=0)).max(axis=1) > 0
+        return Script({PREDICTORS: design} | timetable(rows, changes, length), np.arange(0, len(rows) + 1, length))
 
     def _carried(self, simulated: pd.DataFrame) -> list[str]:
         return ["subject", "session", *(name for name in self._of_whole_sessions if name not in simulated)]

@@ -14,6 +14,7 @@ from puzzlebox.core import Agent, Layout, Model, Noise, Outcome, Script, Situati
 from puzzlebox.core.agent import Row
 from puzzlebox.core.record import further_columns, numbers_for, spelling_of
 from puzzlebox.core.rewards import win_rules
+from puzzlebox.core.task import PREDICTORS
 from puzzlebox.core.trial_tables import require_choices
 from puzzlebox.data import Events, Trials
 from puzzlebox.effects.shifting import Shifting
@@ -117,7 +118,7 @@ class RecordedSchedule(Design):
             names = shown and outcome_columns(model, made, shown, read_before_choice(model, layout, entries, shown))
             outcomes = {name: shown.pop(f"column:{name}") for name in names}
             shown |= (
-                {"predictors": model.design(self.data.table)[self.data.teaches]} if issubclass(model, Shifting) else {}
+                {PREDICTORS: model.design(self.data.table)[self.data.teaches]} if issubclass(model, Shifting) else {}
             )
             rig = _Rig(layout, self.payoffs.baited, tuple((name, each.shape[1:]) for name, each in outcomes.items()))
             self._casts[model] = _Cast(Player(model, rig), shown, outcomes)

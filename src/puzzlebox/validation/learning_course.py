@@ -13,6 +13,7 @@ import pandas as pd
 
 from puzzlebox.arrays import Floats, Integers
 from puzzlebox.core.space import Space
+from puzzlebox.effects.exposure import table_for_predictors
 from puzzlebox.effects.predictors import Predictor
 from puzzlebox.effects.shifting import shifting, shifts_of, used_in_start
 from puzzlebox.engine.program import Program
@@ -147,7 +148,7 @@ def _over_trials(whole: Likelihood) -> _Knots:
     early = used_in_start(whole.model, record.layout, space, space.names)
     predictors = [Predictor(f"knot {knot}", (), tents[:, knot]) for knot in range(1, count)]
     model = shifting(whole.model, space, {name: predictors for name in space.names if name not in early})
-    record = replace(record, columns=record.columns | model.columns_for(tents[:, 1:], record))
+    record = model.with_predictors(record, table_for_predictors(record, []), tents[:, 1:])
     known = {entry.name: entry for entry in space.entries}
     shifted = Space(tuple(known.get(e.name, e) for e in Space.of(model, record.layout, record.rewards).entries))
     likelihood = whole.but(

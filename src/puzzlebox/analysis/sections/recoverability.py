@@ -17,7 +17,7 @@ def recovery_section(findings: Findings) -> Iterator[Block]:
     if (recovery := findings.recovery) is None:
         yield Text(f"Recovery was not tested. {findings.remarks['recovery']}")
         return
-    model, unit, shares = findings.model, findings.unit, recovery.confusion.set_index("simulated")
+    model, unit, shares = findings.fit.model, findings.unit, recovery.confusion.set_index("simulated")
     single = len(findings.parameters) == 1
     yield Text(
         f"The chosen model and its closest rivals made new data in this design, at their fitted values, and each was "

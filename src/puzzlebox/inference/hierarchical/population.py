@@ -123,7 +123,10 @@ class Population:
 
 
 def _terms_between_units(likelihood: Likelihood, formulas: Sequence[str], adjust: bool) -> list[dict[Term, bool]]:
-    """For each free entry, and whether each term `leads`. Those of a shift are its predictor's interactions."""
+    """For each free entry, and whether each term `leads`. Those of a shift are its predictor's interactions.
+
+    An interaction brings its main effect with it, without which the groups would be equal at the predictor's centre.
+    """
     space, shifts = likelihood.space, {shift.name: shift for shift in shifts_of(likelihood.model)}
     asked = terms_by_parameter(formulas, Space(tuple(e for e in space.entries if e.name not in shifts)), adjust)
     split = {terms: split_terms(terms, likelihood) for terms in set(map(tuple, asked.values()))}
@@ -133,7 +136,11 @@ def _terms_between_units(likelihood: Likelihood, formulas: Sequence[str], adjust
         terms = tuple(asked.get(entry, ()))
         parts = zip(terms, split.get(terms, ()), strict=True)
         found.append(
-            {between: term[0] in between for term, (within, between) in parts if between and {*within} == of_rows}
+            {
+                between: term[0] in between
+                for term, (within, between) in parts
+                if between and ({*within} == of_rows or not of_rows)
+            }
         )
     return found
 
