@@ -38,7 +38,7 @@ class FitOptions:
     adjust: Annotated[bool | None, Parameter(negative="--no-adjust")] = None
     """Whether a predictor acts on every free parameter, as it does by default, and not only on those named."""
     intervals: Annotated[bool | None, Parameter(negative="--no-intervals")] = None
-    """Whether mle and map find each unit's intervals, as they do by default."""
+    """Whether mle and map find each unit's intervals, and em corrects its own, as they do by default."""
     chains: int | None = None
     """For bayes, the number of chains. By default 4."""
     max_draws: int | None = None

@@ -99,13 +99,12 @@ class RandomWalk(NamedTuple):
 
 def _log_likelihood(posterior: Posterior, to_point: Floats, path: Floats, order: int = 0) -> Floats:
     points = path.reshape(-1, to_point.shape[1]) @ to_point.T
-    units = np.arange(len(points))
-    return posterior(points, units, order) - posterior.log_prior(points, units)[:, : 1 + order * points.shape[1]]
+    return posterior.log_likelihood(points, np.arange(len(points)), order)
 
 
 def _sites(posterior: Posterior, to_point: Floats, path: Floats) -> GaussianApproximation:
     """Each span's likelihood as a Gaussian in its knots, around a path."""
     knots, found = path.reshape(-1, to_point.shape[1]), np.nan_to_num(_log_likelihood(posterior, to_point, path, 1))
     units = np.arange(len(knots))
-    hessian = hessian_at(posterior, knots @ to_point.T, units, posterior.high) - posterior.prior_precision(units)
+    hessian = hessian_at(posterior.log_likelihood, knots @ to_point.T, units, posterior.high)
     return GaussianApproximation.touching(knots, found[:, 0], found[:, 1:] @ to_point, to_point.T @ hessian @ to_point)

@@ -68,8 +68,10 @@ def _steps(findings: Findings) -> dict[str, str]:
         "et al. (2014).",
     }
     estimates = {
-        "em": "were estimated by empirical Bayes, with a normal population on each parameter's link scale and Laplace "
-        "approximations (after Huys et al. 2011).",
+        "em": "were estimated by empirical Bayes, with a multivariate normal population on the parameters' link "
+        "scales and a Gaussian approximation for each unit (after Huys et al. 2011)."
+        + " Some were weakly identified, so the estimates come from a short run of MCMC."
+        * bool(notes_on(fit.notes, "short run")),
         "bayes": f"were sampled from a hierarchical posterior. {''.join(notes_on(fit.notes, 'convergence'))}",
         "map": "are maximum a posteriori estimates.",
         "mle": "are maximum likelihood estimates, with profile likelihood intervals.",

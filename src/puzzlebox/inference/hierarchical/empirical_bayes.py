@@ -13,7 +13,7 @@ from puzzlebox.inference.hierarchical.population import Regressors
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.estimation import Estimates, optima_within_group
 from puzzlebox.inference.optimize.intervals import Z_95
-from puzzlebox.inference.optimize.objective import Objective, Posterior, WithinGroup
+from puzzlebox.inference.optimize.objective import Posterior, WithinGroup
 from puzzlebox.progress import advance
 
 _MOST_ROUNDS, _MOST_REFINEMENTS = 60, 12
@@ -102,7 +102,7 @@ def most_probable(regressors: Regressors, approximation: GaussianApproximation, 
 def _laplace(posterior: Posterior, points: Floats) -> GaussianApproximation:
     units = np.arange(len(points))
     prior = posterior.log_prior(points, units)
-    log_likelihoods = posterior(points, units, False)[:, 0] - prior[:, 0]
+    log_likelihoods = posterior.log_likelihood(points, units, 0)[:, 0]
     hessian = np.nan_to_num(posterior.hessian_at(points, units)) - posterior.prior_precision(units)
     usable = np.isfinite(log_likelihoods)  # a unit whose likelihood fails says nothing about the group
     # At a mode the likelihood's gradient cancels the prior's, which spares models that have none.
@@ -118,11 +118,8 @@ def empirical_bayes(likelihood: Likelihood, regressors: Regressors, near: Floats
     posterior = WithinGroup(likelihood, means, np.tile(own.prior_precision(units), (len(units), 1, 1)))
     tolerance, precision = (0.05, 1e-6) if likelihood.model.smooth else (0.1, 1e-2)
     points = (optima_within_group(posterior) if near is None else posterior.maximise(near, units, precision)).point
-    vector, searches_left, settled = (
-        regressors.covariances.vector(regressors.covariances.scales / 2),
-        2 * (near is None),
-        False,
-    )
+    vector = regressors.covariances.vector(regressors.covariances.scales / 2)
+    searches_left, settled = 2 * (near is None), False
     for done in range(_MOST_ROUNDS):
         advance(activity, done + 1, None)
         approximation = _laplace(posterior, points)
@@ -132,10 +129,8 @@ def empirical_bayes(likelihood: Likelihood, regressors: Regressors, near: Floats
         solution = GaussianPosterior(regressors, approximation, vector := vector + step)
         change = pace * (solution.means - means)
         moved = max(np.abs(step).max(), np.abs(change * np.einsum("uii->ui", solution.prior_precision) ** 0.5).max())
-        posterior, settled = (
-            WithinGroup(likelihood, means := means + change, solution.prior_precision),
-            bool(moved < tolerance),
-        )
+        means, settled = means + change, bool(moved < tolerance)
+        posterior = WithinGroup(likelihood, means, solution.prior_precision)
         points, log_densities, _ = posterior.maximise(points, units, precision)
         if settled and searches_left:  # under the group's prior, another of a unit's modes may be the highest
             searches_left, found = searches_left - 1, optima_within_group(posterior)
@@ -161,7 +156,7 @@ def _refined(start: EmpiricalBayes) -> EmpiricalBayes:
         half = proposal.draw(np.random.default_rng(0), min(_DRAWS_PER_PARAMETER * size, _MOST_DRAWS) // 2)
         points = np.concatenate([half, 2 * proposal.centres - half]).clip(posterior.low, posterior.high)
         flat, owners = points.reshape(-1, size), np.tile(proposal.units, len(points))
-        found = Objective.__call__(posterior, flat, owners, 1).reshape(len(points), units, -1)
+        found = posterior.log_likelihood(flat, owners, 1).reshape(len(points), units, -1)
         log_weights = (
             found[..., 0] + log_normal(points, solution.means, solution.prior_precision) - proposal.log_density(points)
         )

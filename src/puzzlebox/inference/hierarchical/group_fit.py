@@ -72,7 +72,9 @@ def fit_group(
             text += "the estimates come from a short run of the sampler. For numbers to publish, use bayes."
         else:
             text += "em's intervals may be far too narrow. Use bayes."
-        fitted = replace(fitted, notes=(*fitted.notes, Note(text, "doubt", "approximation")))
+        fitted = replace(
+            fitted, notes=(*fitted.notes, Note(text, "doubt", "short run" if affordable else "approximation"))
+        )
     flat = np.array(likelihood.space.names)[fitted.estimates.flat.all(axis=0)]
     unknown = fitted.table["parameter"].isin(flat) | fitted.table["term"].str.removeprefix("correlation with ").isin(
         flat

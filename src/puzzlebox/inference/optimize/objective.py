@@ -62,6 +62,10 @@ class Objective:
         return np.zeros((len(points), 1 + points.shape[1]))
 
     def __call__(self, points: Floats, units: Integers, order: int) -> Floats:
+        return self.log_likelihood(points, units, order)
+
+    def log_likelihood(self, points: Floats, units: Integers, order: int) -> Floats:
+        """Without any prior. The optimiser's `LogDensity` says what follows it for each order."""
         space, size = self.likelihood.space, points.shape[1]
         (values, slope), free = self._placed(points), space.free_positions if order else ()
         result = self.likelihood.at(space.complete(values), units, free, information=order > 1)
@@ -133,7 +137,7 @@ class Posterior(Objective):
         return values, slopes * self.unit
 
     def __call__(self, points: Floats, units: Integers, order: int) -> Floats:
-        result, size = super().__call__(points, units, order), points.shape[1]
+        result, size = self.log_likelihood(points, units, order), points.shape[1]
         result[:, : 1 + size] += self.log_prior(points, units)[:, : result.shape[1]]
         if result.shape[1] > 1 + size:
             result[:, 1 + size :] += self.prior_precision(units)[..., *self.pairs]
