@@ -60,7 +60,8 @@ def _results(equation: JaxprEqn, inputs: list[Scalars], graph: Graph) -> Sequenc
     if name in ARRAY_RULES and (result := ARRAY_RULES[name](*inputs, **settings)) is not None:
         return [result]
     if rule := elementwise(name, settings, like.dtype.kind, graph):
-        return [np.frompyfunc(rule, len(inputs), 1)(*inputs)]
+        with np.errstate(all="ignore"):  # a constant may be NaN
+            return [np.frompyfunc(rule, len(inputs), 1)(*inputs)]
     if not any(isinstance(each, Node) for array in inputs for each in array.flat):
         given = (array.astype(name.aval.dtype) for array, name in zip(inputs, equation.invars, strict=True))  # type: ignore[attr-defined]
         found = equation.primitive.bind(*given, **settings)
