@@ -108,7 +108,7 @@ def test_the_gaussian_solution_equals_one_big_normal_distribution(nested):
     def brute_force(vector):
         spreads, r, prior = (
             np.exp(vector[:12]).reshape(4, 3),
-            vector[12] / np.hypot(1, vector[12]),
+            np.tanh(vector[12]),
             np.zeros((6, 3, 6, 3)),
         )
         blocks = [
@@ -125,7 +125,7 @@ def test_the_gaussian_solution_equals_one_big_normal_distribution(nested):
         gain = prior @ np.linalg.inv(total)
         density = stats.multivariate_normal(mean, total).logpdf(observed.ravel())
         density += (stats.halfnorm.logpdf(spreads, scale=covariances.scales) + np.log(spreads)).sum()
-        density += stats.beta.logpdf(r, 2, 2, -1, 2) + 1.5 * np.log(1 - r**2)  # LKJ(2), and the Jacobian
+        density += stats.beta.logpdf(r, 2, 2, -1, 2) + np.log(1 - r**2)  # LKJ(2), and the Jacobian
         return density, mean + gain @ (observed.ravel() - mean), np.diag(prior - gain @ prior)
 
     solution, (density, points, variances) = GaussianPosterior(regressors, approximation, vector), brute_force(vector)
@@ -138,9 +138,9 @@ def test_the_gaussian_solution_equals_one_big_normal_distribution(nested):
 def test_the_prior_of_four_parameters_correlations_is_lkj():
     covariances, generator = Covariances(np.ones(4), np.array([[True]]), np.arange(4)), np.random.default_rng(0)
     proposal = stats.t(3, scale=0.5)
-    vectors = np.pad(slants := proposal.rvs((200_000, 6), random_state=generator), ((0, 0), (4, 0)))
+    vectors = np.pad(drawn := proposal.rvs((200_000, 6), random_state=generator), ((0, 0), (4, 0)))
     log_prior = covariances.with_prior(vectors, roots := covariances.roots(vectors), 0 * roots)[0]
-    weights = np.exp(log_prior - 4 * stats.halfnorm.logpdf(1) - proposal.logpdf(slants).sum(axis=1))
+    weights = np.exp(log_prior - 4 * stats.halfnorm.logpdf(1) - proposal.logpdf(drawn).sum(axis=1))
     assert weights.mean() == pytest.approx(1, abs=0.01)
     squares = np.average(covariances.correlations(vectors)[:, 0, *np.triu_indices(4, 1)] ** 2, axis=0, weights=weights)
     np.testing.assert_allclose(squares, 1 / 7, atol=0.003)  # each is 2 Beta(3, 3) - 1

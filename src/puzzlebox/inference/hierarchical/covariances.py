@@ -1,12 +1,12 @@
 """The group's covariance matrices, as functions of one unconstrained vector, and the prior on that."""
 
 from functools import cache
+from math import lgamma
 from typing import NamedTuple
 
 import numpy as np
 
 from puzzlebox.arrays import Flags, Floats, Integers
-from puzzlebox.inference.hierarchical.importance import log_student
 
 _LKJ_SHAPE = 2.0
 
@@ -14,8 +14,8 @@ _LKJ_SHAPE = 2.0
 class Covariances(NamedTuple):
     """Some blocks of parameters x parameters. Each has spreads of its own, and may share one of some correlations.
 
-    The vector, which is a last axis, has the logarithms of all spreads and then the slants. Those lie below diagonals
-    of ones, and with each row scaled to length 1 such a matrix is the Cholesky factor of the correlations.
+    The vector, which is a last axis, has the logarithms of all spreads, and then Fisher's z of each partial correlation
+    of two parameters given those before them. Under the LKJ prior these are independent.
     """
 
     scales: Floats  # parameters: the half-normal priors of their spreads
@@ -38,38 +38,36 @@ class Covariances(NamedTuple):
     def _below(self) -> tuple[Integers, Integers]:
         return _below_diagonal(tuple(self.correlated))
 
-    def _slanted(self, vector: Floats) -> tuple[Floats, Floats]:
-        """The matrices of slants, and the squared length of each row."""
+    def _factors(self, vector: Floats) -> tuple[Floats, Floats]:
+        """The partial correlations below diagonals of ones, and the spread that those to their left leave over."""
         shape, (rows, columns) = (*vector.shape[:-1], len(self.sharing)), self._below()
-        matrices = np.zeros((*shape, 1, 1)) + np.eye(len(self.scales))
-        matrices[..., rows, columns] = vector[..., self.blocks * len(self.scales) :].reshape(*shape, len(rows))
-        return matrices, (matrices**2).sum(axis=-1, keepdims=True)
+        z = np.zeros((*shape, len(self.scales), len(self.scales)))
+        z[..., rows, columns] = vector[..., self.blocks * len(self.scales) :].reshape(*shape, len(rows))
+        stretch = np.cosh(z)
+        return np.tanh(z) + np.eye(len(self.scales)), stretch / np.cumprod(stretch, axis=-1)
 
     def correlations(self, vector: Floats) -> Floats:
         """Matrices x parameters x parameters."""
-        matrices, squares = self._slanted(vector)
-        return (roots := matrices / np.sqrt(squares)) @ roots.mT
+        return (roots := np.multiply(*self._factors(vector))) @ roots.mT
 
     def roots(self, vector: Floats) -> Floats:
         """Each block's Cholesky factor."""
-        (matrices, squares), identity = self._slanted(vector), np.eye(len(self.scales))
-        shared = identity + np.einsum("mb,...mij->...bij", self.sharing, matrices / np.sqrt(squares) - identity)
-        return self.spreads(vector)[..., None] * shared
+        shared = np.einsum("mb,...mij->...bij", self.sharing, np.multiply(*self._factors(vector)))
+        alone = np.multiply.outer(~self.sharing.any(axis=0), np.eye(len(self.scales)))
+        return self.spreads(vector)[..., None] * (shared + alone)
 
     def with_prior(self, vector: Floats, roots: Floats, by_roots: Floats) -> tuple[Floats, Floats]:
-        """The log prior, and its gradient plus that of something whose gradient in the roots is given.
-
-        Under the LKJ prior, the slants of each row are a multivariate t.
-        """
-        spreads, (matrices, squares), count = self.spreads(vector), self._slanted(vector), len(self.correlated)
-        relative, power = (spreads / self.scales) ** 2, count + 2 * _LKJ_SHAPE - 1
+        """The log prior, and its gradient plus that of something whose gradient in the roots is given."""
+        spreads, (partial, left), below = self.spreads(vector), self._factors(vector), (..., *self._below())
+        relative, (shapes, log_constant) = (spreads / self.scales) ** 2, _beta_shapes(len(self.correlated))
+        log_cosh = np.log(np.cosh(vector[..., self.blocks * len(self.scales) :])).reshape(partial[below].shape)
         log_prior = (np.log(2 / np.pi * relative) - relative).sum(axis=(-2, -1)) / 2
-        log_prior += len(self.sharing) * _log_constant(count) - power / 2 * np.log(squares).sum(axis=(-3, -2, -1))
+        log_prior += len(self.sharing) * log_constant - 2 * (shapes * log_cosh).sum(axis=(-2, -1))
         by_spreads = (by_roots * roots).sum(axis=-1) + 1 - relative
-        by_shared = np.einsum("mb,...bij->...mij", self.sharing, by_roots * spreads[..., None]) / np.sqrt(squares)
-        by_slants = by_shared - ((by_shared * matrices).sum(axis=-1, keepdims=True) + power) * matrices / squares
-        parts = (by_spreads, by_slants[..., *self._below()])
-        return log_prior, np.concatenate([part.reshape(*vector.shape[:-1], -1) for part in parts], axis=-1)
+        pulls = np.einsum("mb,...bij->...mij", self.sharing, by_roots * spreads[..., None]) * left
+        so_far = np.cumsum(pulls * partial, axis=-1)
+        by_z = (pulls * (1 - partial**2) - partial * (so_far[..., -1:] - so_far))[below] - 2 * shapes * partial[below]
+        return log_prior, np.concatenate([part.reshape(*vector.shape[:-1], -1) for part in (by_spreads, by_z)], axis=-1)
 
 
 @cache
@@ -79,8 +77,7 @@ def _below_diagonal(parameters: tuple[int, ...]) -> tuple[Integers, Integers]:
 
 
 @cache
-def _log_constant(count: int) -> float:
-    freedoms = {size: count + 2 * _LKJ_SHAPE - 1 - size for size in range(1, count)}
-    return float(
-        sum(log_student(np.zeros(()), size, each) + size / 2 * np.log(each) for size, each in freedoms.items())
-    )
+def _beta_shapes(count: int) -> tuple[Floats, float]:
+    """Of each partial correlation's symmetric beta prior, and the log of the constant of their density in z."""
+    shapes = _LKJ_SHAPE + (count - 2 - np.tril_indices(count, -1)[1]) / 2
+    return shapes, float(sum(lgamma(each + 0.5) - lgamma(each) - lgamma(0.5) for each in shapes))

@@ -19,7 +19,7 @@ from puzzlebox.progress import advance
 _MOST_ROUNDS, _MOST_REFINEMENTS = 60, 12
 _DRAWS_PER_PARAMETER, _MOST_DRAWS = 32, 512
 _SOLUTIONS, _GROUP_DRAWS, _EVIDENCE_DRAWS = 160, 8000, 128
-_WIDEST = 8.0  # of a slant, or the logarithm of a spread
+_WIDEST = 8.0  # of a correlation's z, or the logarithm of a spread
 MANY_UNITS = 0.25
 
 

@@ -70,7 +70,7 @@ class GaussianPosterior:
 
     def __init__(self, regressors: "Regressors", approximation: GaussianApproximation, vector: Floats) -> None:
         self.regressors, self.vector, self.roots = regressors, vector, regressors.covariances.roots(vector)
-        self._whitening = np.linalg.inv(self.roots)
+        self._whitening = inverted(self.roots)
         self.prior_precision = (self._whitening.mT @ self._whitening)[regressors.unit_block]
         self._by_coefficients = block_diagonal(regressors.predictors * regressors.coefficient_spreads)
         self._by_deviations = by_deviations(regressors, self.roots)
@@ -213,3 +213,8 @@ def outer(vectors: Floats) -> Floats:
 def log_determinants(triangles: Floats) -> Floats:
     """Of triangular matrices."""
     return np.log(np.diagonal(triangles, axis1=-2, axis2=-1)).sum(axis=-1)
+
+
+def inverted(roots: Floats) -> Floats:
+    """Of Cholesky factors, however nearly singular. Upper triangles are solved without pivoting."""
+    return np.linalg.inv(roots.mT).mT

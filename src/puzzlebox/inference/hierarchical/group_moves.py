@@ -10,6 +10,7 @@ from puzzlebox.inference.hierarchical.gaussian import (
     block_diagonal,
     by_block,
     by_deviations,
+    inverted,
     log_determinants,
     outer,
     times,
@@ -70,7 +71,7 @@ def hamiltonian_move(
         for _ in range(leaps):
             momentum += steps[:, None] / 2 * gradient
             position = position + steps[:, None] * momentum / mass
-            sane = np.abs(position - start).max(axis=1) < 20  # a trajectory that diverges is rejected
+            sane = np.abs(position - start).max(axis=1) < 10  # a trajectory that diverges is rejected
             log_density, gradient = density(position := np.where(sane[:, None], position, start))
             momentum = np.where(sane[:, None], momentum + steps[:, None] / 2 * gradient, np.nan)
         gain = energy - (momentum**2 / mass).sum(axis=1) / 2 + log_density
@@ -89,13 +90,13 @@ class GroupModel:
         self._units_in = np.bincount(regressors.unit_block, minlength=blocks)
         self._members = self._units_in + np.bincount(regressors.subject_block.ravel(), minlength=blocks)
         size, count = len(self.covariances.scales), len(self.covariances.correlated)
-        of_slants = np.repeat(self.covariances.sharing @ self._members + 5.0, count * (count - 1) // 2)
-        self._mass = np.concatenate([np.repeat(2.0 * self._members + 2, size), of_slants])
+        of_correlations = np.repeat(self.covariances.sharing @ self._members + 5.0, count * (count - 1) // 2)
+        self._mass = np.concatenate([np.repeat(2.0 * self._members + 2, size), of_correlations])
 
     def priors(self, group: Group) -> Priors:
         """Also for many draws at once."""
         regressors, roots = self.regressors, self.covariances.roots(group.covariances)
-        means, whitening = np.einsum("upt,cpt->cup", regressors.predictors, group.coefficients), np.linalg.inv(roots)
+        means, whitening = np.einsum("upt,cpt->cup", regressors.predictors, group.coefficients), inverted(roots)
         if regressors.nested:
             own = times(roots[:, regressors.subject_block], group.deviations)
             means += np.einsum("upv,cuvp->cup", regressors.varying, own[:, regressors.subject])
@@ -167,7 +168,7 @@ class GroupModel:
         members = np.multiply.outer(self._members, np.eye(points.shape[-1]))
 
         def density(vector: Floats) -> tuple[Floats, Floats]:
-            whitening = np.linalg.inv(roots := self.covariances.roots(vector))
+            whitening = inverted(roots := self.covariances.roots(vector))
             whitened = whitening @ scatter @ whitening.mT
             log_prior, gradient = self.covariances.with_prior(vector, roots, whitening.mT @ (whitened - members))
             return log_prior + log_determinants(whitening) @ self._members - np.einsum(
@@ -180,7 +181,7 @@ class GroupModel:
         )
         if regressors.nested:
             group = group._replace(
-                deviations=times(np.linalg.inv(self.covariances.roots(vector))[:, regressors.subject_block], own)
+                deviations=times(inverted(self.covariances.roots(vector))[:, regressors.subject_block], own)
             )
         return group._replace(covariances=vector), acceptance
 
