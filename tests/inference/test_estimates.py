@@ -156,7 +156,9 @@ def test_a_groups_mean_has_about_students_interval_where_subjects_are_known_well
 def test_em_doubts_a_learning_rate_of_subjects_who_toss_coins():
     fit = pb.fit("q-learning", pb.simulate("random", "reversal", subjects=20, trials=100), method="em")
     assert fit.parameters["status"].str.contains("not identified: learning_rate").mean() > 0.25
-    assert [note.kind for note in fit.notes if note.topic == "approximation"] == ["doubt"]
+    assert [note.kind for note in fit.notes if note.topic == "short run"] == ["doubt"]
+    uncorrected = pb.fit("q-learning", fit.data, method="em", intervals=False)
+    assert [note.kind for note in uncorrected.notes if note.topic == "approximation"] == ["doubt"]
 
 
 @pytest.mark.parametrize("size", [1, 5, 24, 25])
