@@ -35,9 +35,12 @@ from .analysis import Analysis as Analysis
 from .analysis import analyze as analyze
 from .comparison.comparing import Comparison as Comparison
 from .comparison.comparing import compare as compare
+from .comparison.mechanisms.questioning import mechanisms as mechanisms
+from .comparison.mechanisms.verdicts import Mechanisms as Mechanisms
 from .comparison.model_search import Search as Search
 from .comparison.model_search import search as search
 from .comparison.random_effects import select_models as select_models
+from .core import Mechanism as Mechanism
 from .core import Noise as Noise
 from .core.chamber import Chamber as Chamber
 from .core.stays import Stay as Stay

@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 
 import puzzlebox as pb
 from puzzlebox.cli import main
-from puzzlebox.report.page import Picture, Section, Table, Text, number, render
+from puzzlebox.report.page import Picture, Section, Table, Text, render
+from puzzlebox.results.wording import number
 
 
 @pytest.fixture(scope="module")

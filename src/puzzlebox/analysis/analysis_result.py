@@ -19,7 +19,7 @@ _RANKING = ["model", "n_parameters", "held_out_log_likelihood", "gap_to_best", "
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Findings):
-    """`answer` and `html` say what was found. `comparison`, `fit`, `check` and `recovery` lie behind them.
+    """`answer` and `html` say what was found. `mechanisms`, `comparison`, `fit` and `check` lie behind them.
 
     `pb.load` opens the chosen model's fit from what it saves.
     """
@@ -49,7 +49,7 @@ class Analysis(Findings):
 
     def files(self) -> dict[str, Content]:
         files = super().files() | (self.description.files() if self.description else {})
-        checks = (result for result in (self.check, self.rescaling, self.search) if result is not None)
+        checks = (result for result in (self.mechanisms, self.check, self.rescaling, self.search) if result is not None)
         files |= {result.file_names["table"]: result.table for result in checks}
         return files | (self.recovery.files() if self.recovery else {})
 
@@ -60,7 +60,7 @@ class Analysis(Findings):
 
     def __repr__(self) -> str:
         ranking = self.comparison.table[_RANKING].to_string(index=False, float_format="{:.1f}".format)
-        return "\n\n".join([ranking, *self.answer])
+        return "\n\n".join([*self.answer, ranking])
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles out of the notebook's.

@@ -3,82 +3,30 @@
 from collections.abc import Iterator
 from math import exp, isfinite
 
-from puzzlebox import models
 from puzzlebox.analysis.findings import Findings
 from puzzlebox.analysis.ranking import Ranking
-from puzzlebox.core import Agent
+from puzzlebox.core.mechanism import LEARNING
 from puzzlebox.data import Trials
-from puzzlebox.report.page import counted, joined, number, span
+from puzzlebox.results.wording import counted, joined, number, span
 
 LOW_RELIABILITY = 0.5
 _FEWEST_FOR_RELIABILITY, _FEWEST_HELD_OUT = 5, 30
 
-_GLOSSES = {
-    "random": "choosing at random",
-    "constant-rate": "leaving each option at a fixed rate",
-    "q-learning": "learning each option's value from prediction errors",
-    "sarsa": "model-free learning of values",
-    "model-based": "planning with a model of the task",
-    "hybrid": "a mixture of model-based and model-free learning",
-    "actor-critic": "a critic's prediction errors training an actor",
-    "win-stay-lose-shift": "reacting to the last outcome alone",
-    "local-matching": "choosing in proportion to recent income",
-    "kalman": "tracking each option's value and its uncertainty",
-    "pvl-delta": "learning the utility of each option's payoffs",
-    "orl": "learning both how much and how often each option pays",
-    "transition-rate": "rewards shifting the rates of leaving the options",
-    "income-tracking": "leaving rates that follow recent incomes",
-    "stay-leave": "learning the values of staying and of leaving",
-    "asymmetry": "different rates for good and bad news",
-    "bias": "a fixed preference",
-    "centring": "outcomes judged against their context's mean",
-    "choice-kernel": "a habit of repeating recent choices",
-    "counterfactual": "learning from forgone payoffs",
-    "eligibility-trace": "credit that reaches earlier steps",
-    "forgetting": "forgetting of unchosen options",
-    "lapse": "occasional random choices",
-    "pavlovian": "a Pavlovian bias (the value of a cue pulls on the go response)",
-    "perseveration": "a pull towards or away from the last choice",
-}
-
 
 def answer(findings: Findings) -> list[str]:
-    """A headline, and then paragraphs: the ranking, the parameters, and what to be wary of."""
+    """A headline, and then paragraphs: the mechanisms, the model that was followed, and what to be wary of."""
     if findings.one_sided.all():
         return [
             "No subject ever chose a second option, so these data cannot tell learning from a fixed preference.",
             "The ranking and the estimates reflect the priors more than the data. Check that the right column was "
             "read as the choice.",
         ]
-    ranking = findings.ranking
-    paragraphs = [_evidence(findings), _estimates(findings), _cautions(findings)]
-    return [_headline(ranking), *filter(None, (" ".join(sentences) for sentences in paragraphs))]
-
-
-def gloss(model: type[Agent]) -> str:
-    """What a model amounts to in everyday words, if it is made of pieces that have such words."""
-    learner, *parts = pieces = [member.definition.name for member in model.specification.members]
-    if not (model.as_shipped and set(pieces) <= set(_GLOSSES)):
-        return ""
-    return _GLOSSES[learner] + (f", with {joined([_GLOSSES[part] for part in parts])}" if parts else "")
-
-
-def _headline(ranking: Ranking) -> str:
-    chosen, ties = ranking.chosen, len(ranking.unbeaten)
-    if len(ranking.rules) == 1:
-        return f"Only the baseline, {chosen}, was scored."
-    if chosen == ranking.baseline:
-        scant = ", but there are too few data to expect one to" * (ranking.comparison.n_held_out < _FEWEST_HELD_OUT)
-        baseline = "chance" if isinstance(ranking.comparison.data, Trials) else "constant rates of leaving"
-        return f"No model beats {baseline}{scant}."
-    if ranking.models[chosen] is models.model("random+bias"):
-        return "No model beats a biased coin: there is a fixed preference, and no clear sign of learning."
-    if chosen in ranking.blind:
-        return f"No model beats {chosen}: there are habits, and no clear sign of learning from reward."
-    if ties > 1:
-        others = [name for name in ranking.unbeaten if name != chosen]
-        return f"The data cannot tell {chosen} apart from {others[0] if ties == 2 else f'{ties - 1} other models'}."
-    return f"Of {len(ranking.rules)} models, {chosen} predicts these data best."
+    if (found := findings.mechanisms) is None:
+        lead = [f"No mechanism could be tested. {findings.remarks['mechanisms']}"]
+    else:
+        lead = [*found.answer, " ".join(found.notes)]
+    paragraphs = [_followed(findings), _estimates(findings), _cautions(findings)]
+    return [*lead, *filter(None, (" ".join(sentences) for sentences in paragraphs))]
 
 
 def _lead(ranking: Ranking, other: str) -> str:
@@ -86,60 +34,71 @@ def _lead(ranking: Ranking, other: str) -> str:
     return f"{number(gap)} in held-out log-likelihood" + f" (standard error {number(error)})" * isfinite(error)
 
 
-def _contest(ranking: Ranking) -> Iterator[str]:
-    """The best model's lead: over the chosen one if that is another, and else over the runner-up."""
-    chosen, best = ranking.chosen, ranking.best
-    other = chosen if chosen != best else ranking.rules[1]
-    if chosen != best:
-        yield f"The top score is that of {best}, but its lead over {chosen}, {_lead(ranking, other)}, is not decisive."
-    elif chosen in ranking.blind:
-        yield f"The top score is that of {chosen} itself, ahead of {other} by {_lead(ranking, other)}."
-    elif other in ranking.unbeaten:
-        yield f"It scores highest, but its lead over {other}, {_lead(ranking, other)}, is not decisive."
+def _holder(findings: Findings) -> Iterator[str]:
+    """How the model that holds what was found stands among the usual candidates."""
+    ranking, confounds = findings.ranking, " and the usual confounds" * bool(findings.fit.fitting.effect)
+    chosen, best, others = ranking.chosen, ranking.best, counted(len(ranking.rules) - 1, "other model")
+    yield f"The report goes on with {chosen}, which holds what was found{confounds}."
+    if chosen == best:
+        yield f"It predicts held-out data at least as well as {others}."
+    elif not ranking.beats(best, chosen):
+        yield f"Of {others}, {best} scores highest, but its lead, {_lead(ranking, chosen)}, is not decisive."
+    elif ranking.shortfall < 0:
+        yield (
+            f"Where each {findings.unit} is fitted alone, {best} predicts better, by {_lead(ranking, chosen)}. In a "
+            f"group fit it is worse, by {number(-ranking.shortfall)} in log evidence."
+        )
     else:
-        yield f"It leads the next model, {other}, by {_lead(ranking, other)}."
+        yield (
+            f"But {best} predicts better, by {_lead(ranking, chosen)}. So there may be a mechanism that was not "
+            "tested, and those above may be standing in for it."
+        )
+
+
+def _own_pick(findings: Findings) -> Iterator[str]:
+    """Which of the user's candidates is followed, and why."""
+    ranking = findings.ranking
+    chosen, best, tied = ranking.chosen, ranking.best, [name for name in ranking.unbeaten if name != ranking.chosen]
+    if len(ranking.rules) == 1:
+        yield f"Only the baseline, {chosen}, was scored."
+        return
+    if chosen == ranking.baseline:
+        scant = ", but there are too few data to expect one to" * (ranking.comparison.n_held_out < _FEWEST_HELD_OUT)
+        yield f"None of the models given clearly out-predicts {chosen}{scant}."
+    elif tied:
+        yield f"Held-out data cannot tell {chosen} apart from {joined(tied)}. The report follows it, as the simplest."
+    else:
+        yield f"Of {len(ranking.rules)} models, {chosen} predicts these data best."
+    other = chosen if chosen != best else ranking.rules[1]
+    yield f"The lead of {best} over {other} is {_lead(ranking, other)}."
     if ranking.outweighed:
         yield (
             f"Held-out data alone do not rule out {joined(list(ranking.outweighed), 'or')}, but group fits to all the "
             f"data do, by {'at least ' * (len(ranking.outweighed) > 1)}{number(min(ranking.outweighed.values()))} in "
             "log evidence."
         )
-    others = [name for name in ranking.unbeaten if name not in (chosen, best, other)]
-    if 0 < len(others) <= 3 and chosen not in ranking.blind:
-        yield f"Also in the running: {joined(others)}."
+    yield "A rank says nothing of a mechanism, since one that a model has can stand in for one that it lacks."
+    if findings.mechanisms is not None:
+        own = {each.name for each in ranking.models[chosen].embodied()}
+        if lacking := [name for name in findings.mechanisms.present if name not in (*own, LEARNING)]:
+            yield f"This one does not declare {joined(lacking, 'or')}, so its estimates may be off."
 
 
-def _evidence(findings: Findings) -> Iterator[str]:
+def _followed(findings: Findings) -> Iterator[str]:
     ranking, comparison = findings.ranking, findings.comparison
-    chosen, baseline, meant = ranking.chosen, ranking.baseline, gloss(ranking.models[ranking.chosen])
-    if len(ranking.rules) == 1:
+    yield from _holder(findings) if ranking.holder else _own_pick(findings)
+    if (chosen := ranking.chosen) == (baseline := ranking.baseline):
         return
-    if chosen not in ranking.blind and len(ranking.unbeaten) > 1:
-        meaning = f" It stands for {meant}." * bool(meant)
-        yield f"This report follows {chosen}, since none of these has fewer parameters.{meaning}"
-    elif chosen not in ranking.blind and meant:
-        yield f"That is {meant}."
-    yield from _contest(ranking)
-    if chosen in ranking.blind:
-        held_out = counted(comparison.n_held_out, f"held-out {_datum(findings)}")
-        yield f"Learning that is weak, or unlike any of these models, could still hide in {held_out}."
-        return
-    if blind := [name for name in ranking.unbeaten if name in ranking.blind]:
-        yield f"Since {blind[0]} ignores reward, these data do not show that rewards guide choice."
     above = ranking.above_baseline()
     if isinstance(findings.data, Trials):
         scores = comparison.table.set_index("model")["held_out_log_likelihood"] / comparison.n_held_out
         yield (
-            f"{'It' if ranking.unbeaten == [chosen] else f'The model {chosen}'} gives a held-out choice a probability "
-            f"of {exp(scores[chosen]):.3f} (geometric mean), where chance gives {exp(scores[baseline]):.3f}"
+            f"The model followed gives a held-out choice a probability of {exp(scores[chosen]):.3f} (geometric mean), "
+            f"where chance gives {exp(scores[baseline]):.3f}"
             + (f", and beats chance in {above.sum():,} of {len(above):,} subjects." if len(above) > 1 else ".")
         )
     elif len(above) > 1:
-        yield f"The model {chosen} predicts {above.sum():,} of {len(above):,} subjects better than {baseline} does."
-
-
-def _datum(findings: Findings) -> str:
-    return "choice" if isinstance(findings.data, Trials) else "departure"
+        yield f"The model followed predicts {above.sum():,} of {len(above):,} subjects better than {baseline} does."
 
 
 def _estimates(findings: Findings) -> Iterator[str]:
@@ -148,20 +107,27 @@ def _estimates(findings: Findings) -> Iterator[str]:
         return
     if len(table) == 1:
         row = table.iloc[0]
-        lead, rows = "The estimates", [(name, row[name], row[f"{name}_lower"], row[f"{name}_upper"]) for name in names]
+        lead, rows = "Its estimates", [(name, row[name], row[f"{name}_lower"], row[f"{name}_upper"]) for name in names]
     elif findings.group is not None:
         means = findings.group.query("term == 'mean'")[["parameter", "estimate", "lower", "upper"]]
-        lead, rows = "The group's mean" + "s" * (len(names) > 1), list(means.itertuples(index=False))
+        lead, rows = (
+            "In that model alone, the group's mean" + "s" * (len(names) > 1),
+            list(means.itertuples(index=False)),
+        )
     else:
         return
     values = [f"{name} {number(value)} ({span(lower, upper)})" for name, value, lower, upper in rows]
     yield f"{lead}, with 95% intervals: {joined(values)}."
-    if findings.group is not None and len(effects := findings.group.query("scale == 'own' and term != 'mean'")):
+    if (
+        not findings.ranking.holder
+        and findings.group is not None
+        and len(effects := findings.group.query("scale == 'own' and term != 'mean'"))
+    ):
         sizes = [
             f"{row.term} on {row.parameter} {number(row.estimate)} ({span(row.lower, row.upper)})"
             for row in effects.itertuples()
         ]
-        yield f"The effects, in the parameters' own units: {joined(sizes)}."
+        yield f"Its effects, in own units and without the confounds that it lacks: {joined(sizes)}."
 
 
 def unreliable(findings: Findings) -> list[str]:
@@ -178,6 +144,8 @@ def _cautions(findings: Findings) -> Iterator[str]:
             yield (
                 f"The model is not the whole story: left to choose for itself, it misses {failed} of {size} summaries "
                 f"of behaviour{', above all' if failed > 1 else ':'} {check.table['meaning'].iloc[0]}."
+                + " What it lacks could be behind some of the findings."
+                * bool(findings.ranking.holder)
             )
         else:
             yield f"Left to choose for itself, the model reproduces all {size} summaries of behaviour that were tested."

@@ -11,14 +11,17 @@ from puzzlebox.comparison.comparing import Comparison, compared, require_same_re
 from puzzlebox.core import Agent
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
+from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting, sharing_records
 from puzzlebox.models import ModelLike
+from puzzlebox.models.nesting import is_two_step
 from puzzlebox.models.parts.outcomes import Centring
 from puzzlebox.parallel.threads import across_cores
 from puzzlebox.simulation.payoffs import payoffs_of
 
 _MOST_BIASES = 8  # options, beyond which a pull towards each would be too many parameters
+_FEW_PARAMETERS = 6  # beyond which a search for the maximum would take longer than all the rest
 _FEW_REWARDS = 3  # distinct values, beyond which the size of a payoff can matter in itself
 
 _BANDIT = ["q-learning", "q-learning+forgetting", "q-learning+perseveration", "q-learning+forgetting+perseveration"]
@@ -46,15 +49,6 @@ def candidates_for(data: Trials | Events, own: Sequence[type[Agent]], thorough: 
     if len({each.name for each in found}) < len(found):
         raise PuzzleboxError("Two of the models have the same name. Give each its own.")
     return Candidates(kind, list(found))
-
-
-def is_two_step(data: Trials | Events) -> bool:
-    """Whether the data have the form of the two-step task."""
-    try:
-        Likelihood.of("hybrid", data, "all")
-    except PuzzleboxError:
-        return False
-    return True
 
 
 def _for_events(thorough: bool) -> tuple[str, list[str]]:
@@ -94,11 +88,12 @@ def _for_trials(data: Trials) -> tuple[str, list[str]]:
 
 
 def compare_usable(
-    given: Sequence[type[Agent]], data: Trials | Events, fitting: Fitting
+    given: Sequence[type[Agent]], data: Trials | Events, fitting: Fitting, found: Fit | None = None
 ) -> tuple[Comparison, dict[str, Likelihood], dict[str, str]]:
     """The comparison of the models that can be scored, their likelihoods, and why the others cannot be.
 
     The first is the baseline. It is a model of choices alone, so a model of other responses is one of those others.
+    A model that has been `found` and fitted already joins them, in place of any of its name.
     """
     with_defaults = sharing_records(data, fitting.by)
     baseline = with_defaults(given[0])
@@ -107,11 +102,13 @@ def compare_usable(
     defaults = [each for each in tried.values() if isinstance(each, Likelihood)]
     if given[0].name in left_out:
         raise PuzzleboxError(left_out[given[0].name])
-    fitting.require_use([each.space for each in defaults])
+    fitting.require_use([each.space for each in defaults] + ([found.likelihood.space] if found else []))
     usable = {each.model.name: fitting.prepared(each, row_effects=False) for each in defaults}
+    usable |= {found.model: found.likelihood} if found else {}
+    near = {found.model: found.estimates.values} if found and len(found.names) > _FEW_PARAMETERS else {}
 
     def comparison_of(names: Iterable[str]) -> Comparison:
-        return compared([usable[name] for name in names], data, replace(fitting, method="mle", effect=()))
+        return compared([usable[name] for name in names], data, replace(fitting, method="mle", effect=()), near)
 
     try:
         return comparison_of(usable), usable, left_out

@@ -10,6 +10,7 @@ from puzzlebox.analysis.candidates import Candidates
 from puzzlebox.analysis.ranking import Ranking
 from puzzlebox.behavior.description import Description
 from puzzlebox.comparison.comparing import Comparison
+from puzzlebox.comparison.mechanisms.verdicts import Mechanisms
 from puzzlebox.comparison.model_search import Search
 from puzzlebox.core.parameter import to_link
 from puzzlebox.data import Events, Trials
@@ -26,6 +27,7 @@ from puzzlebox.validation.rescaling import Rescaling
 class Findings(Result):
     """A step that could not be done is None, and `remarks` says why under its name."""
 
+    mechanisms: Mechanisms | None
     candidates: Candidates
     left_out: dict[str, str]  # the models that were refused or failed, and why
     ranking: Ranking
@@ -42,7 +44,7 @@ class Findings(Result):
 
     @property
     def model(self) -> str:
-        """The model whose parameters are shown: the simplest of those that no other clearly out-predicts."""
+        """The model whose parameters are shown: the one that holds what was found, or else the pick of the user's own."""
         return self.ranking.chosen
 
     @property

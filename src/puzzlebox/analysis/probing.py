@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox import tasks
-from puzzlebox.analysis.candidates import is_two_step
 from puzzlebox.data import Events, Trials, read
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.fitting import fitted
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting
+from puzzlebox.models.nesting import is_two_step
 from puzzlebox.simulation import design_of
 from puzzlebox.tasks import TaskLike
 from puzzlebox.validation.recovery import Recovery, recover

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import inf
+from math import inf, nan
 
 import pandas as pd
 
@@ -23,6 +23,8 @@ class Ranking:
     models: Mapping[str, type[Agent]]  # by name, the baseline first
     blind: Collection[str]  # those that make no use of reward
     outweighed: dict[str, float] = field(default_factory=dict)  # by how much log evidence, in favour of the best
+    holder: str = ""  # the model that holds the mechanisms found, if the report follows that
+    shortfall: float = nan  # of its log evidence, against a best model that clearly out-predicts it
 
     @property
     def baseline(self) -> str:
@@ -65,8 +67,8 @@ class Ranking:
 
     @cached_property
     def chosen(self) -> str:
-        """The unbeaten model with the fewest parameters; among equals one that ignores reward, and then the best."""
-        return min(self.unbeaten, key=lambda name: (self.sizes[name], name not in self.blind))
+        """The `holder`, or else the unbeaten model with the fewest parameters; among equals one that ignores reward."""
+        return self.holder or min(self.unbeaten, key=lambda name: (self.sizes[name], name not in self.blind))
 
     def beats(self, model: str, other: str) -> bool:
         """Whether one model's lead is large enough to matter, and its 95% interval lies above 0."""
@@ -81,6 +83,13 @@ class Ranking:
         """
         if self.chosen == self.best:
             return self
+        if self.holder:
+            beaten = self.beats(self.best, self.holder)
+            return (
+                replace(self, shortfall=_evidence(fit_of(self.best)) - _evidence(fit_of(self.holder)))
+                if beaten
+                else self
+            )
         gap = _evidence(fit_of(self.best)) - _evidence(fit_of(self.chosen))
         if not DECISIVE < gap < inf:
             return self

@@ -14,6 +14,8 @@ from puzzlebox.analysis.example import example
 from puzzlebox.analysis.probing import recovery_of, replicates_for, standard_task
 from puzzlebox.analysis.ranking import Ranking
 from puzzlebox.behavior import describe
+from puzzlebox.comparison.mechanisms.moved import as_formulas, require_predictors
+from puzzlebox.comparison.mechanisms.questioning import questioned
 from puzzlebox.comparison.model_search import Search, search
 from puzzlebox.core import Agent
 from puzzlebox.data import Events, Source, Trials
@@ -44,18 +46,20 @@ def analyze(
     *,
     model: ModelLike | Sequence[ModelLike] | None = None,
     task: TaskLike | None = None,
+    stimuli: str | Sequence[str] | None = None,
     thorough: bool = False,
     **options: Unpack[Options],
 ) -> Analysis:
-    """Describe the behaviour, rank models, estimate the chosen one, check it, and test whether it could be recovered.
+    """Find which mechanisms are there, and then estimate, check and try to recover the model that holds them.
 
     Args:
         data: Anything that `read` accepts. By default a simulated example.
-        model: Your own candidates, in place of those that suit the data. The baseline is always added.
+        model: Your own candidates. The best of them is then followed, in place of the model that holds what was found.
         task: The schedule of your experiment, where the table does not reveal it.
+        stimuli: The columns that subjects saw before choosing, as in `mechanisms`.
         thorough: Add the slow parts: full Bayes, a search over parts, a network as the ceiling, and full recovery.
         options: Those of `fit`. One that names a parameter applies to the models that have it. `method`, which is `em`
-            unless `thorough` makes it `bayes`, and `effect` are for the chosen model.
+            unless `thorough` makes it `bayes`, is for the model followed. `effect` may be just a predictor, as `"drug"`.
     """
     fitting = replace(Fitting.of(options, method="bayes" if thorough else "em"), intervals=True)
     observed, remarks = fitting.read(example() if data is None else data), dict[str, str]()
@@ -75,31 +79,51 @@ def analyze(
 
     @cache
     def fit_of(name: str, method: Method = "em", intervals: bool = False) -> Fit:
-        effect = fitting.effect if method in ("em", "bayes") or not fitting.of_group else ()
-        likelihood = likelihoods[name]
-        if effect and intervals:  # the models are ranked as they are, and the chosen one then gets its effects
-            likelihood = fitting.prepared(Likelihood.of(likelihood.model, observed, fitting.by))
-        return fitted(likelihood, observed, replace(fitting, method=method, effect=effect, intervals=intervals))
+        own, likelihood = (needs if name == holder else named), likelihoods[name]
+        effect = as_formulas(fitting.effect, likelihood.space.names, observed) if own is named else own.effect
+        own = replace(own, method=method, intervals=intervals)
+        own = replace(own, effect=effect if intervals and (own.of_group or not fitting.of_group) else ())
+        if own.effect:  # the models are ranked as they are, and the one that is followed then gets its effects
+            likelihood = own.prepared(Likelihood.of(likelihood.model, observed, fitting.by))
+        elif plain_fit and name == holder and method == "em" and intervals == plain_fit.fitting.intervals:
+            return plain_fit
+        return fitted(likelihood, observed, own)
 
     with spreading(fitting.client, fitting.checkpoint):
-        comparison, likelihoods, left_out = compare_usable([*candidates.models, *ceiling], observed, fitting)
-        for each in (each for each in likelihoods.values() if fitting.within(each.space).effect):
-            fitting.population(each)  # a formula that cannot be used is an error
+        named = replace(fitting, effect=[each for each in fitting.effect if "~" in each])
+        require_predictors(fitting.effect, observed)
+        mechanisms = attempt("mechanisms", lambda: questioned(observed, fitting, stimuli=stimuli))
+        if mechanisms is None and (stimuli or (fitting.effect and model is None)):
+            raise PuzzleboxError(remarks["mechanisms"])
+        needs, plain_fit = mechanisms.fitting if mechanisms else named, None
+        if mechanisms and model is None:
+            alone = replace(needs, effect=(), method="map" if fitting.by == "all" else "em", intervals=not needs.effect)
+            plain_fit = attempt(
+                "group",
+                lambda: fitted(alone.prepared(Likelihood.of(mechanisms.model, observed, alone.by)), observed, alone),
+            )
+        holder = plain_fit.model if plain_fit else ""
+        ranked = replace(named, effect=()) if holder else named
+        comparison, likelihoods, left_out = compare_usable([*candidates.models, *ceiling], observed, ranked, plain_fit)
+        for each in (each for each in likelihoods.values() if ranked.within(each.space).effect):
+            ranked.population(each)  # a formula that cannot be used is an error
         blind = [n for n, each in likelihoods.items() if not (each.model.held_out_only or uses_reward(each, observed))]
-        ranking = Ranking(comparison, {name: each.model for name, each in likelihoods.items()}, blind)
+        by_name = {name: each.model for name, each in likelihoods.items()}
+        ranking = Ranking(comparison, by_name, blind, holder=holder * (holder in likelihoods))
         with suppress(PuzzleboxError):  # with no group fit, a tie stays a tie
-            ranking = ranking.settled(fit_of)
+            ranking = ranking.settled(lambda name: plain_fit if plain_fit and name == holder else fit_of(name))
         chosen, method = ranking.chosen, fitting.method
         fit = attempt("bayes", lambda: fit_of(chosen, "bayes", True)) if method == "bayes" else None
         fit = fit or (
             attempt("group", lambda: fit_of(chosen, "em", True)) if fitting.of_group else fit_of(chosen, method, True)
         )
         fit = fit or fit_of(chosen, "map", True)
-        asked = {"model": model, "task": task, "thorough": thorough}
+        asked = {"model": model, "task": task, "stimuli": stimuli, "thorough": thorough}
         notes = (*comparison.notes, *fit.notes)
         if fitting.effect and not fit.fitting.effect:
             notes += (Note(f"No effect was estimated, since {chosen} was not fitted with one.", "absent", "effects"),)
         found = Analysis(
+            mechanisms=mechanisms,
             candidates=candidates,
             left_out=left_out,
             ranking=ranking,
@@ -126,7 +150,7 @@ def analyze(
         waiting: dict[str, Callable[[], Any]] = {
             "check": lambda: check(fit, task=world, copies=replicates_for(observed, thorough), seed=fitting.seed),
             "recovery": recovery,
-            **({"search": lambda: _search(ranking, likelihoods, observed, fitting)} if thorough else {}),
+            **({"search": lambda: _search(ranking, likelihoods, observed, ranked)} if thorough else {}),
         }
 
         def so_far() -> Analysis:

@@ -1,4 +1,4 @@
-"""The commands `analyze`, `check`, `search` and `reproduce`."""
+"""The commands `analyze`, `mechanisms`, `check`, `search` and `reproduce`."""
 
 from itertools import count
 from pathlib import Path
@@ -11,22 +11,25 @@ from puzzlebox.cli.output import PIECES, finish, keeping_interim, load, require_
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.progress import typed_command
 
+_VERDICTS = ("mechanism", "parameter", "term", "verdict", "log_evidence", "estimate", "lower", "upper")
+
 
 def analyze(
     *files: str,
     model: list[str] | None = None,
     task: o.Schedule = None,
+    stimuli: o.Stimuli = None,
     thorough: bool = False,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
     fitting: FitOptions | None = None,
     reading: Reading | None = None,
 ) -> None:
-    """The whole job: describe, rank models, estimate the chosen one (by default by em), check, and write a report.
+    """The whole job: find the mechanisms, estimate and check the model that holds them, and write a report.
 
     Args:
         files: Tables, logs, or folders of them. With none, a simulated example.
-        model: A candidate of your own, in place of those that suit the data. Repeat it for each.
+        model: A candidate of your own to follow, in place of that model. Repeat it for each.
         thorough: Add the slow parts: full Bayes, a search over parts, and a network as the ceiling.
     """
     if not files and reading is not None and reading.keywords:
@@ -40,7 +43,8 @@ def analyze(
         require_room(pb.Analysis, folder, overwrite, simulated := example())
         say(simulated.summary())
     with resumable(fitting, folder) as options, keeping_interim(folder):
-        result = pb.analyze(data, model=model, task=task, thorough=thorough, **options)
+        result = pb.analyze(data, model=model, task=task, stimuli=_named(stimuli), thorough=thorough, **options)
+        show(result.mechanisms.table if result.mechanisms else None, _VERDICTS, most_rows=None)
         show(result.comparison.table, [name for name in RANKING if name not in ("log_likelihood", "aic")])
         say("\n\n".join(result.answer))
         result.save(folder, overwrite=overwrite)
@@ -58,6 +62,34 @@ def _own_folder() -> Path:
 
     names = (Path("puzzlebox-report" + f"-{number}" * (number > 1)) for number in count(1))
     return next(name for name in names if not name.is_file() and is_free(name))
+
+
+def _named(stimuli: list[str] | None) -> list[str] | None:
+    return stimuli and [name for name in stimuli if name.lower() != "none"]
+
+
+def mechanisms(
+    *files: str,
+    model: str | None = None,
+    part: list[str] | None = None,
+    stimuli: o.Stimuli = None,
+    output: o.Output = None,
+    overwrite: o.Overwrite = False,
+    fitting: FitOptions | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Test each mechanism that the design can show with the others allowed for, and what a predictor moves.
+
+    Args:
+        files: Tables, logs, or folders of them.
+        model: The learner that holds the mechanisms, in place of the one that suits the design.
+        part: One of your own to test too, as my_file.py:MyPart. Repeat it for each.
+    """
+    data = load(files, reading, pb.Mechanisms, output, overwrite)
+    with resumable(fitting, output) as options:
+        result = pb.mechanisms(data, model=model, parts=part or (), stimuli=_named(stimuli), **options)
+        show(result.table, _VERDICTS, most_rows=None)
+        finish(result, output, overwrite)
 
 
 def check(

@@ -13,6 +13,10 @@ Overwrite = Annotated[bool, Parameter(help="Replace an earlier result there.")]
 Seed = Annotated[int, Parameter(help="Seed of the random numbers.")]
 Model = Annotated[str, Parameter(help="A learner with parts, such as q-learning+lapse, or my_file.py:MyModel.")]
 Models = Annotated[list[str], Parameter(help="A learner with parts, or my_file.py:MyModel. Repeat it for each.")]
+Stimuli = Annotated[
+    list[str] | None,
+    Parameter(help="A column that subjects saw before choosing, or none. By default such columns are looked for."),
+]
 Schedule = Annotated[str | None, Parameter(help="The task of your experiment, where the table does not reveal it.")]
 
 
@@ -34,7 +38,8 @@ class FitOptions:
     prior: list[str] | None = None
     """Another prior for a parameter: 'name=beta(1.1,1.1)'."""
     effect: list[str] | None = None
-    """What a parameter depends on: 'learning_rate ~ laser', or for em and bayes 'learning_rate ~ drug + age'."""
+    """What a parameter depends on: 'learning_rate ~ laser', or for em and bayes 'learning_rate ~ drug + age'. For
+    analyze and mechanisms, the predictor alone will do: drug."""
     adjust: Annotated[bool | None, Parameter(negative="--no-adjust")] = None
     """Whether a predictor acts on every free parameter, as it does by default, and not only on those named."""
     intervals: Annotated[bool | None, Parameter(negative="--no-intervals")] = None

@@ -72,9 +72,11 @@ class _Trainer:
         own = {name: np.zeros((self.owner[-1] + 1, entries.sum())) for name, entries in self.personal.items()}
         best = (centre + spread * generator.standard_normal(len(centre)), own)
         state, aside = self.begin(best), generator.random(len(self.record.outcome)) < _SET_ASIDE
+        counted, resets = spans.counted(len(aside)), self.record.memory_starts
+        lived = np.flatnonzero(np.add.reduceat(counted, resets[:-1]))  # rows that are held out are only lived through
         updates, highest, improved = 0, -np.inf, 0
-        while updates < _UPDATES and (rows := _shuffled_rows(spans, generator)).size:
-            score, batches = 0.0, self._batches(rows, aside)
+        while updates < _UPDATES and (rows := _shuffled_rows(resets[lived], resets[lived + 1], generator)).size:
+            score, batches = 0.0, self._batches(rows, counted, aside)
             for batch in batches:
                 state, predicted = self.update(state, *batch)
                 score, updates = score + float(predicted), updates + 1
@@ -87,11 +89,11 @@ class _Trainer:
             values[:, entries] += np.asarray(best[1][name])
         return values
 
-    def _batches(self, rows: Integers, aside: Flags) -> list[Tree]:
+    def _batches(self, rows: Integers, counted: Flags, aside: Flags) -> list[Tree]:
         """One pass: the rows laid end to end, shared out among the lanes, and cut into steps x lanes."""
         room = -(-len(rows) // (self.lanes * _STEPS)) * self.lanes * _STEPS
         real = np.arange(room) < len(rows)
-        rows = np.resize(rows, room)
+        real &= counted[rows := np.resize(rows, room)]
         opens = np.isin(rows, self.record.memory_starts) | (np.arange(room) % (room // self.lanes) == 0)
         arrays = (rows, self.owner[rows], opens, real & ~aside[rows], real & aside[rows])
         cut = (array.reshape(self.lanes, -1, _STEPS).transpose(1, 2, 0) for array in arrays)
@@ -133,7 +135,7 @@ class _Trainer:
         return (optax.apply_updates(point, change), moments, memory), predicted
 
 
-def _shuffled_rows(spans: Units, generator: np.random.Generator) -> Integers:
-    order = generator.permutation(len(spans.starts))
-    lengths = (spans.stops - spans.starts)[order]
-    return np.repeat(spans.starts[order] - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+def _shuffled_rows(starts: Integers, stops: Integers, generator: np.random.Generator) -> Integers:
+    order = generator.permutation(len(starts))
+    lengths = (stops - starts)[order]
+    return np.repeat(starts[order] - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())

@@ -1,6 +1,6 @@
 """`compare`: rank models by how well they predict what they were not fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Unpack
 
@@ -92,8 +92,10 @@ def require_same_responses(likelihoods: Sequence[Likelihood]) -> None:
         )
 
 
-def compared(likelihoods: Sequence[Likelihood], data: Trials | Events, fitting: Fitting) -> Comparison:
-    """The comparison of likelihoods that have been given the options."""
+def compared(
+    likelihoods: Sequence[Likelihood], data: Trials | Events, fitting: Fitting, near: Mapping[str, Floats] | None = None
+) -> Comparison:
+    """The comparison of likelihoods that have been given the options. Some models' estimates may be at hand."""
     require_same_responses(likelihoods)
     record, by = likelihoods[0].record, likelihoods[0].by
     if by == "all" and fitting.of_group:
@@ -101,7 +103,10 @@ def compared(likelihoods: Sequence[Likelihood], data: Trials | Events, fitting: 
     if not (folds := Folds.of(record, by)).n_choices.sum():
         raise PuzzleboxError("There are too few choices to hold any out.")
     with spreading(fitting.client, fitting.checkpoint):
-        scores = {each.model.name: _score(each, folds, fitting) for each in track("Comparing", likelihoods)}
+        scores = {
+            each.model.name: _score(each, folds, fitting, (near or {}).get(each.model.name))
+            for each in track("Comparing", likelihoods)
+        }
     for name in (name for name, score in scores.items() if not score.is_finite(folds)):
         raise PuzzleboxError(f"The likelihood of {name} is not a number for some of the data. `fit` shows where.")
 
@@ -116,10 +121,10 @@ def compared(likelihoods: Sequence[Likelihood], data: Trials | Events, fitting: 
     units = likelihoods[0].units
     owner = np.searchsorted(record.subject_starts, units.starts[units.first[:-1]], side="right") - 1
     evidence = pd.DataFrame({name: score.evidence for name, score in scores.items() if score.evidence is not None})
-    from_held_out = by == "all" or evidence.empty
+    from_held_out = evidence.empty
     selection = select_models(by_subject if from_held_out else evidence.groupby(owner).sum())
     table = table.join(selection.table.set_index("model").drop(columns="count"))
-    basis = "held-out likelihood" if from_held_out else "integrated evidence" if fitting.of_group else "BIC"
+    basis = "held-out likelihood" if from_held_out else "integrated evidence"
     across = "subjects" if folds.across_subjects else "held-out stretches, so they speak only of the subjects at hand"
     notes = [
         Note(f"Held out: {folds.description}.", "method", "held out"),
@@ -159,17 +164,18 @@ class _Score:
         return bool(np.isfinite([*self.held_out[folds.n_choices > 0], *self.row.values()]).all())
 
 
-def _score(likelihood: Likelihood, folds: Folds, fitting: Fitting) -> _Score:
+def _score(likelihood: Likelihood, folds: Folds, fitting: Fitting, near: Floats | None) -> _Score:
     size = len(likelihood.space.free)
     if likelihood.model.held_out_only:
         from puzzlebox.comparison.ceiling import network_held_out
 
         return _Score({"n_parameters": size}, network_held_out(likelihood, folds, fitting.seed))
-    maxima = modes(likelihood, with_prior=False).log_likelihood
+    values, maxima = modes(likelihood, with_prior=False, near=near)
+    predicted = held_out(likelihood, folds, values)
     bic, aic = likelihood.bic(maxima), 2 * size * np.count_nonzero(likelihood.n_choices) - 2 * maxima.sum()
     row = {"n_parameters": size, "log_likelihood": maxima.sum(), "aic": aic, "bic": bic.sum()}
     if not fitting.of_group:
-        return _Score(row, held_out(likelihood, folds), -bic / 2)
+        return _Score(row, predicted)
     evidence, loo = maxima, (maxima, 0 * maxima)
     if size and (group := estimated(likelihood, replace(fitting, intervals=False))[1]):
         evidence = group.unit_evidence
@@ -178,7 +184,7 @@ def _score(likelihood: Likelihood, folds: Folds, fitting: Fitting) -> _Score:
 
             loo = leave_one_out(likelihood, group.chains, fitting.seed)
     row["log_evidence"] = evidence.sum()
-    return _Score(row, held_out(likelihood, folds), evidence, loo if fitting.method == "bayes" else None)
+    return _Score(row, predicted, evidence, loo if fitting.method == "bayes" else None)
 
 
 def _with_loo(table: pd.DataFrame, scores: dict[str, _Score], by: str) -> list[Note]:

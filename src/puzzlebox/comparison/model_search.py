@@ -223,7 +223,7 @@ def _divided(family: _Family) -> tuple[_Judge, _Judge, str]:
     else:
         final = _only(folds, _from_last(folds) == 0)
         inner = _within(record, final, by)
-        words = "the last fold of sessions or, where there is one session, its last quarter"
+        words = "the last fold of sessions or, where there is one session, its last fifth"
     rank = _from_last(inner)
     held = np.cumsum(np.bincount(rank[inner.fold], inner.n_choices))
     inner = _only(inner, rank <= np.searchsorted(held, _ENOUGH_HELD_OUT))
@@ -254,10 +254,7 @@ def _only(folds: Folds, kept: Flags) -> Folds:
 
 def _within(record: Record, outer: Folds, by: By) -> Folds:
     """Folds that use only the rows that the outer ones train on."""
-    edges = np.zeros(len(record.outcome) + 1, int)
-    np.add.at(edges, outer.training.starts, 1)
-    np.add.at(edges, outer.training.stops, -1)
-    rows = np.flatnonzero(np.cumsum(edges))
+    rows = np.flatnonzero(outer.training.counted(len(record.outcome)))
     starts: dict[str, Any] = {
         name: np.unique(np.searchsorted(rows, getattr(record, name)))
         for name in ("subject_starts", "session_starts", "memory_starts")

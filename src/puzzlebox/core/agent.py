@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from puzzlebox.arrays import Columns, Integers
 from puzzlebox.core.layout import Layout
+from puzzlebox.core.mechanism import Embodied, Mechanism
 from puzzlebox.core.noise import Noise
 from puzzlebox.core.parameter import Parameter
 from puzzlebox.core.record import Record
@@ -67,6 +68,8 @@ class Agent(metaclass=ModelType):
     has_likelihood: ClassVar[bool] = True  # false where it learns from hidden noise
     held_out_only: ClassVar[bool] = False  # true where it has so many parameters that only prediction counts
     example_task: ClassVar[str] = "reversal"  # a task in which it makes sense
+    embodies: ClassVar[Embodied] = ()  # beside what the classes that it derives from do
+    settable: ClassVar[tuple[str, ...]] = ()  # those of these traits that are settings too
 
     noise: Noise = _Silence()  # replaced in simulations
     prompt: Row = MappingProxyType({})  # in a simulation, this step's row of any script
@@ -122,7 +125,7 @@ class Agent(metaclass=ModelType):
 
     @classmethod
     def worth_trying(cls, data: Trials | Events) -> bool:
-        """Of a part: whether a search should try it on these data without being asked."""
+        """Of a part: whether `search` and `mechanisms` should try it on these data without being asked."""
         return cls.smooth and cls.has_likelihood
 
     @classmethod
@@ -195,6 +198,12 @@ class Agent(metaclass=ModelType):
                 if not hasattr(cls, f"{holder}_{name}"):  # a property or a number of that name ties it
                     declared[f"{holder}_{name}"] = parameter.held_as(holder)
         return declared
+
+    @classmethod
+    def embodied(cls) -> list[Mechanism]:
+        """The mechanisms that it and its parts declare."""
+        declared = (vars(owner).get("embodies", ()) for owner in reversed(cls.__mro__))
+        return list(dict.fromkeys(each for own in declared for each in ([own] if isinstance(own, Mechanism) else own)))
 
     @classmethod
     def is_users_own(cls, *methods: str) -> bool:

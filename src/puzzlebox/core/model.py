@@ -109,7 +109,7 @@ class Model(Agent):
                 f"{cls.name} has {name} among its columns, where it could be read before it is made. As one of its "
                 "responses, it is in `trial.columns` for `notice` and `learn`."
             )
-        return encode_trials(data, cls.columns, cls.responses)
+        return encode_trials(data, cls.columns, cls.responses, {each.column for each in cls.declared().values()})
 
     def replay(self, row: Row) -> Array:
         kind, before = type(self), self.memory

@@ -37,6 +37,7 @@ class Parameter:
     spread: float = 1.5
     limit: float = 100.0  # how far maximum likelihood searches on a side that has no bound
     unit: Literal["", "reward", "1/reward"] = ""  # the numbers above are for rewards of size 1, and scale with them
+    column: str = ""  # one of the model's columns, whose values then take the place of rewards in `unit` and `typical`
     fixed: bool = False  # held at `typical` unless freed
     labels: Callable[[Any], Sequence[str]] | None = None  # makes it a vector, `<name>_<label>`; given the model
     applies: Callable[[Any], bool] | None = None  # given the model; where false it is held at `typical`, unreported
@@ -51,12 +52,13 @@ class Parameter:
 
     def unit_size(self, rewards: Rewards) -> float:
         """What 1 in the declaration comes to with these rewards."""
-        return {"": 1.0, "reward": rewards.scale, "1/reward": 1 / rewards.scale}[self.unit]
+        scale = rewards.or_column(self.column).scale
+        return {"": 1.0, "reward": scale, "1/reward": 1 / scale}[self.unit]
 
     def typical_value(self, rewards: Rewards) -> float:
         """The default value in the parameter's own units."""
         if callable(self.typical):
-            return self.typical(rewards)
+            return self.typical(rewards.or_column(self.column))
         if self.typical is not None:
             return self.typical * self.unit_size(rewards)
         return float(from_link(0.0, self.low, self.high)) * self.unit_size(rewards)

@@ -14,11 +14,12 @@ from puzzlebox.arrays import Column, Columns, Flags, Floats, Integers
 from puzzlebox.core.layout import Layout
 from puzzlebox.core.rewards import Rewards
 from puzzlebox.data import Events
-from puzzlebox.data.cells import parse_numbers
+from puzzlebox.data.cells import label_key, labels, parse_numbers
 from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
 By = Literal["subject", "session", "all"]  # what shares one set of parameters
+LEVEL = r"(.+)\[(.+)\]"  # as in tone[high]: the name of a column that is 1 where `tone` is `high`, and else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +76,20 @@ def further_columns(table: pd.DataFrame, names: tuple[str, ...], options: tuple[
     """The further columns that a model reads, as numbers or vectors. An empty cell is NaN, or 0 on a row not `used`."""
     columns = {}
     for name in names:
+        if name not in table and (level := re.fullmatch(LEVEL, name)) and level[1] in table:
+            columns[f"column:{name}"] = _indicator(table[level[1]], level[2], used)
+            continue
         found = (numbers_for(table, each, used) for each in spelling_of(name, table, options))
         entries = [np.where(used, numbers, np.nan_to_num(numbers)) for numbers in found]
         columns[f"column:{name}"] = entries[0] if name in table else np.column_stack(entries)
     return columns
+
+
+def _indicator(column: pd.Series, level: str, used: Flags) -> Floats:
+    cells = labels(column)
+    if label_key(level) not in cells.keys:
+        raise unknown_name(f"level of {column.name}:", level, cells.names)
+    return np.where((cells.codes < 0) & used, np.nan, cells.codes == list(cells.keys).index(label_key(level)))
 
 
 def numbers_for(table: pd.DataFrame, name: str, used: Flags) -> Floats:
@@ -90,7 +101,7 @@ def numbers_for(table: pd.DataFrame, name: str, used: Flags) -> Floats:
         row = table.iloc[int((unreadable & used).argmax())]
         raise PuzzleboxError(
             f"The model reads column {name!r} as numbers, but it holds {row[name]!r} "
-            f"for subject {row['subject']}, session {row['session']}."
+            f"for subject {row['subject']}, session {row['session']}. If that is a label, read {name}[{row[name]}]."
         )
     return np.where(unreadable, np.nan, numbers)
 

@@ -24,6 +24,11 @@ class Rewards:
     lowest: float = 0.0  # of that usual range
     highest: float = 1.0
     endless: bool = False  # whether a session is one long episode, whose undiscounted rewards have no finite sum
+    columns: tuple[tuple[str, "Rewards"], ...] = ()  # the same measures of columns that parameters are scaled to
+
+    def or_column(self, name: str) -> "Rewards":
+        """That column's measures, if one is named. In a simulation they are unknown, and so those of size 1."""
+        return dict(self.columns).get(name, Rewards()) if name else self
 
     @classmethod
     def of(cls, rewards: ArrayLike) -> "Rewards":

@@ -68,7 +68,11 @@ class Space:
             entry = Entry(
                 name, name, parameter.meaning, low, high, search, unit, typical, centre, spread, free, applies
             )
-            names = [f"{name}_{label}" for label in parameter.labels(agent)] if parameter.labels else [name]
+            names = (
+                [f"{name}_{label}" if label else name for label in parameter.labels(agent)]
+                if parameter.labels
+                else [name]
+            )
             entries += [replace(entry, name=each) for each in names]
         return cls(tuple(entries))
 

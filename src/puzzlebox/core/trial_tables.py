@@ -20,8 +20,8 @@ from puzzlebox.errors import PuzzleboxError
 NO_CHOICE, IMPROPER_CHOICE = -1, -2  # what a rollout records where the policy is NaN, or does not sum to 1
 
 
-def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ...]) -> Record:
-    """With the further columns and the responses of these names."""
+def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ...], measured: set[str]) -> Record:
+    """With the further columns and the responses of these names, and the sizes of those to be `measured`."""
     multistep, states = not data.ends_episode.all(), data.states
     # Nobody gets feedback halfway through an episode and calls it missing.
     reward = np.where(np.isnan(data.reward) & ~data.ends_episode, 0.0, data.reward) if multistep else data.reward
@@ -42,14 +42,16 @@ def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ..
         values = numbers_for(data.table, name, data.teaches)
         columns |= {f"response:{name}": np.nan_to_num(values, nan=1.0), f"known:{name}": ~np.isnan(values)}
 
-    rewards = Rewards.of(reward[data.teaches])
+    columns |= further_columns(data.table, names, data.options, data.teaches)
+    sizes = tuple((name, Rewards.of(columns[f"column:{name}"][data.teaches])) for name in names if name in measured)
+    rewards = replace(Rewards.of(reward[data.teaches]), columns=sizes)
     if multistep:  # a step's mean reward is no guide to what an episode brings, so values start at 0
         episodes_each = data.ends_episode.sum() / (len(data.memory_starts) - 1)
         rewards = replace(rewards, neutral=0.0, endless=bool(episodes_each < 1.5))
     is_choice = True if data.available is None else data.available.sum(axis=1) > 1
     return Record(
         data.table.copy(deep=False),  # so that later edits cannot show in the results
-        columns | further_columns(data.table, names, data.options, data.teaches),
+        columns,
         Layout(data.options, states, multistep, data.forgone is not None),
         rewards,
         np.where(data.scored & is_choice, data.choice, -1),

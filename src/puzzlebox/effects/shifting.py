@@ -156,13 +156,17 @@ class Shifting(Agent):
             return jnp.where(row[cases[0]] > 0, on, off)
         values, low, high = vars(self)["_unshifted"], shifts[0].low, shifts[0].high
         total = reduce(jnp.add, (values[s.name] * (row[s.predictor] - values[centre_of(s.predictor)]) for s in shifts))
-        if not (isfinite(low) or isfinite(high)):
-            return own + total
-        # Without a logarithm, so that a value on a bound stays there and has a gradient.
-        growth = jnp.exp(jnp.clip(total, -200, 200))
-        if not isfinite(high - low):
-            return low + (own - low) * growth if isfinite(low) else high - (high - own) / growth
-        return low + (high - low) * (own - low) * growth / ((own - low) * growth + (high - own))
+        return moved_on_link(own, total, low, high)
+
+
+def moved_on_link(value: Array, shift: Array, low: float, high: float) -> Array:
+    """Without a logarithm, so that a value on a bound stays there and has a gradient."""
+    if not (isfinite(low) or isfinite(high)):
+        return value + shift
+    growth = jnp.exp(jnp.clip(shift, -200, 200))
+    if not isfinite(high - low):
+        return low + (value - low) * growth if isfinite(low) else high - (high - value) / growth
+    return low + (high - low) * (value - low) * growth / ((value - low) * growth + (high - value))
 
 
 def centre_of(predictor: str) -> str:

@@ -33,6 +33,7 @@ _STEPS_PER_CALL = 100_000  # of one batch's loop, after which Ctrl-C gets its tu
 _STEPS_PER_RECORDING = 512
 # Forward differentiation costs a replay per parameter and reverse a tape, which pays beyond about this many.
 _MOST_FORWARD_PARAMETERS = 12
+_MOST_WITH_INFORMATION = 24
 
 _with_hoisted: WeakKeyDictionary[Record, dict[Steps, Record]] = WeakKeyDictionary()
 
@@ -113,7 +114,7 @@ def replay(
     if engine_name() == "fast":
         from puzzlebox.engine.native.running import totals
 
-        information &= len(free) <= _MOST_FORWARD_PARAMETERS
+        information &= len(free) <= _MOST_WITH_INFORMATION
         results = totals(steps, record, values, spans, free, information)
         if results is None and np.isin(spans[0], record.memory_starts).all() and (lighter := _lighter(steps, record)):
             steps, record = lighter

@@ -1,6 +1,7 @@
 """The likelihood of recorded data, as a function of the parameters."""
 
 from dataclasses import astuple, dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class Likelihood:
     space: Space
     units: Units
     by: By
+    differentiated: tuple[int, ...] = ()  # more entries than are free, so that nested models share compiled code
 
     @classmethod
     def of(cls, model: ModelLike, data: Trials | Events, by: By, record: Record | None = None) -> "Likelihood":
@@ -92,7 +94,9 @@ class Likelihood:
     ) -> Floats:
         """The same, from the values of all entries, fixed ones included. See `replay` for the `information`."""
         units = np.arange(len(self.units)) if units is None else units
-        totals = self._totals(values, units, free, information)
+        totals = self._totals(values, units, (free and self.differentiated) or free, information)
+        if free and self.differentiated:
+            totals = totals[:, _columns_for(free, self.differentiated, totals.shape[1] > 1 + len(self.differentiated))]
         if free and not np.isfinite(totals).all():
             self._mend_gradient(totals, values, units, free)
         return totals
@@ -117,6 +121,7 @@ class Likelihood:
             spans, counts = own.spans_of(units[first : first + at_once])
             repeated = np.repeat(values[first : first + at_once], counts, axis=0)
             each = replay(self.program, self.record, repeated, (own.starts[spans], own.stops[spans]), free, information)
+            each = each if own.signs is None else each * own.signs[spans, None]
             pieces.append(np.zeros((len(counts), each.shape[1])))
             if len(spans):
                 pieces[-1][counts > 0] = np.add.reduceat(each, (np.cumsum(counts) - counts)[counts > 0])
@@ -163,7 +168,7 @@ class Likelihood:
         resets = np.unique(record.memory_starts.clip(first, stop)) - first
         columns = {name: column[rows] for name, column in record.columns.items()}
         part = Record(pd.DataFrame(), columns, record.layout, record.rewards, record.outcome[rows], ends, ends, resets)
-        return self.but(record=part, units=Units(units.starts - first, units.stops - first, units.first))
+        return self.but(record=part, units=replace(units, starts=units.starts - first, stops=units.stops - first))
 
     def content(self) -> tuple[object, ...]:
         """All that its values depend on. The model is there as what it computes, so an edit to its code counts."""
@@ -189,6 +194,15 @@ class Likelihood:
                 other_name += "_input"
             table = table.rename(columns={name: other_name})
         return pd.concat([table, pd.DataFrame(columns, index=table.index, copy=False)], axis=1)
+
+
+@cache
+def _columns_for(free: tuple[int, ...], differentiated: tuple[int, ...], information: bool) -> Integers:
+    """Where a replay's results for some entries stand among those for more."""
+    size, places = len(differentiated), np.searchsorted(differentiated, free)
+    pairs = np.zeros((size, size), np.int64)
+    pairs[np.triu_indices(size)] = 1 + size + np.arange(size * (size + 1) // 2)
+    return np.concatenate([[0], 1 + places, *[pairs[np.ix_(places, places)][np.triu_indices(len(free))]] * information])
 
 
 def as_given(table: pd.DataFrame, data: Trials | Events) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from puzzlebox.arrays import Integers
+from puzzlebox.arrays import Flags, Integers
 from puzzlebox.core.record import By, Record
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
@@ -19,6 +19,7 @@ class Units:
     starts: Integers
     stops: Integers
     first: Integers  # each unit's first span, then the number of spans
+    signs: Integers | None = None  # -1 for a span that is taken off a longer one, whose later rows then count alone
 
     def __len__(self) -> int:
         return len(self.first) - 1
@@ -40,10 +41,11 @@ class Units:
         return cls(resets[:-1], resets[1:], np.searchsorted(resets, boundaries))
 
     @classmethod
-    def gather(cls, starts: Integers, stops: Integers, owner: Integers, count: int) -> "Units":
+    def gather(cls, starts: Integers, stops: Integers, owner: Integers, count: int, signs: Integers) -> "Units":
         """From spans in any order, each with the unit that it belongs to."""
         order = np.argsort(owner, kind="stable")
-        return cls(starts[order], stops[order], np.searchsorted(owner[order], np.arange(count + 1)))
+        first = np.searchsorted(owner[order], np.arange(count + 1))
+        return cls(starts[order], stops[order], first, signs[order] if (signs < 0).any() else None)
 
     @cached_property
     def are_spans(self) -> bool:
@@ -63,15 +65,24 @@ class Units:
     def take(self, units: Integers) -> "Units":
         """Only these units."""
         spans, counts = self.spans_of(units)
-        return Units(self.starts[spans], self.stops[spans], np.concatenate([[0], np.cumsum(counts)]))
+        signs = None if self.signs is None else self.signs[spans]
+        return Units(self.starts[spans], self.stops[spans], np.concatenate([[0], np.cumsum(counts)]), signs)
+
+    def counted(self, rows: int) -> Flags:
+        """Which of a record's rows add to the likelihood of these units."""
+        edges, signs = np.zeros(rows + 1, int), 1 if self.signs is None else self.signs
+        np.add.at(edges, self.starts, signs)
+        np.subtract.at(edges, self.stops, signs)
+        return np.cumsum(edges)[:-1] > 0
 
     def total(self, before: Integers) -> Integers:
         """Each unit's sum of something, given how much of it precedes each row."""
-        return np.diff(np.concatenate([[0], np.cumsum(before[self.stops] - before[self.starts])])[self.first])
+        each = (before[self.stops] - before[self.starts]) * (1 if self.signs is None else self.signs)
+        return np.diff(np.concatenate([[0], np.cumsum(each)])[self.first])
 
     @property
     def lengths(self) -> Integers:
-        """The number of rows in each unit."""
+        """The number of rows that a replay of each unit runs through."""
         return np.diff(np.concatenate([[0], np.cumsum(self.stops - self.starts)])[self.first])
 
 

@@ -1,9 +1,12 @@
 """What the learners that are driven by prediction errors have in common, and their parts build on."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Model, Parameter, Trial, baseline, rate, sensitivity
+from puzzlebox.core import Mechanism, Model, Parameter, Trial, baseline, rate, sensitivity
+from puzzlebox.core.mechanism import LEARNING, Embodied
 
 
 def look_up(table: Array, state: Array) -> Array:
@@ -47,6 +50,18 @@ class ValueLearner(ErrorDriven):
 
     inverse_temperature = sensitivity("how strongly values determine choice")
     initial_value = baseline("every value at the start of a session")
+
+    embodies: ClassVar[Embodied] = (
+        Mechanism(LEARNING, "inverse_temperature", size="learning_rate * inverse_temperature"),
+        Mechanism(
+            "starting-value",
+            "initial_value",
+            "a hopeful or wary start",
+            absent=None,
+            within=LEARNING,
+            confound=True,
+        ),
+    )
 
     def start(self) -> None:
         super().start()

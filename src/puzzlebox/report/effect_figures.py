@@ -1,4 +1,4 @@
-"""Figures of what parameters depend on: effects, groups and time."""
+"""Figures of which mechanisms are there, and what parameters depend on: effects, groups and time."""
 
 from typing import TYPE_CHECKING
 
@@ -6,11 +6,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from puzzlebox.comparison.mechanisms.contrasts import STRONG
+from puzzlebox.comparison.mechanisms.verdicts import EFFECT, PRESENT
 from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.report.drawing import axes, guide, name_rows, short
 from puzzlebox.report.style import COLOURS, GREY
+from puzzlebox.results.wording import number
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from puzzlebox.comparison.mechanisms.verdicts import Mechanisms
     from puzzlebox.inference.fit_result import Fit
     from puzzlebox.results.fit_tables import FitTables
     from puzzlebox.validation.learning_course import Course
@@ -88,3 +94,25 @@ def course(result: "Course", name: str, ax: Axes | None = None, *, subject: obje
         ax.plot(places, rows["estimate"], color=COLOURS[0])
         ax.set(xlabel=label, ylabel=short(name, 26))
     return ax
+
+
+def mechanisms(found: "Mechanisms", ax: Axes | None = None) -> Axes:
+    """The log evidence for each mechanism and effect. Those that are present are filled."""
+    rows = found.table.dropna(subset="log_evidence")
+    with axes(ax) as ax:
+        for place, row in enumerate(rows.itertuples()):
+            colour, face = (COLOURS[0], COLOURS[0]) if row.verdict == PRESENT else (GREY, "white")
+            ax.plot([0, row.log_evidence], [place, place], color=colour, lw=1)
+            ax.plot(row.log_evidence, place, "o", color=colour, mfc=face, ms=5)
+        guide(ax, x=STRONG)
+        ax.set_xscale("symlog", linthresh=10)
+        ax.xaxis.set_major_formatter(lambda value, _: number(value, 1))
+        name_rows(ax, [short(_asked(row.mechanism, row.parameter, row.term, rows), 34) for row in rows.itertuples()])
+        ax.set_xlabel("Log evidence", loc="right")
+    return ax
+
+
+def _asked(mechanism: str, parameter: str, term: str, rows: "pd.DataFrame") -> str:
+    if mechanism == EFFECT:
+        return f"{parameter} ~ {term.partition('[')[0] if rows['term'].nunique() == 2 else term}"
+    return parameter if (rows["mechanism"] == mechanism).sum() > 1 else mechanism

@@ -9,7 +9,7 @@ from puzzlebox.report.behavior_figures import (
     survivor_curves,
     two_step_stays,
 )
-from puzzlebox.report.effect_figures import by_group, course, effects
+from puzzlebox.report.effect_figures import by_group, course, effects, mechanisms
 from puzzlebox.report.model_figures import check, comparison, confusion, parameter, recovery, rescaled_stays
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "history_kernels",
     "learning_curve",
     "matching",
+    "mechanisms",
     "parameter",
     "recovery",
     "rescaled_stays",

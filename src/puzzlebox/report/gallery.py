@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
-from puzzlebox.report.page import Block, Picture, Section, Table, Text, capitalised, counted, number, render
+from puzzlebox.report.page import Block, Picture, Section, Table, Text, render
+from puzzlebox.results.wording import capitalised, counted, number
 
 _RELATIONS = {"near": "within {1} of {0}", "above": "above {0}, by over {1}", "below": "below {0}, by over {1}"}
 

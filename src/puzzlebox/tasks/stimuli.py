@@ -83,3 +83,33 @@ class Stream(Task, name="stream"):
         following = kept * sources + jnp.sqrt(1 - kept**2) * noise.normal(self.channels)
         reward = jnp.where(sources[0] > 0, choice[1], choice[0])
         return (clock + 1, following), Outcome(reward, columns={"position": sources[0]})
+
+
+@dataclass(frozen=True)
+class Psychometric(Task, name="psychometric"):
+    """The column `stimulus` is drawn from `levels` even steps between -1 and 1, and its sign says which option pays.
+
+    That is `b` where it is positive, and either where it is 0. A right answer pays 1 with probability `reliability`.
+    """
+
+    levels: int = 9
+    reliability: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(2 <= self.levels <= 10_000, f"levels must lie between 2 and 10,000, not {self.levels}.")
+        require_probabilities("reliability", self.reliability)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(option_labels(2))
+
+    def start(self, noise: Noise) -> Array:
+        return 2.0 * any_of(self.levels, noise) / (self.levels - 1) - 1
+
+    def situation(self, world: Array) -> Situation:
+        return Situation(columns={"stimulus": world})
+
+    def step(self, world: Array, choice: Array, noise: Noise) -> tuple[Array, Outcome]:
+        correct = (choice[1] > 0) == jnp.where(world == 0, noise.bernoulli(0.5), world > 0)
+        paid = correct & noise.bernoulli(self.reliability)
+        return self.start(noise), Outcome(paid, columns={"correct": correct.astype(jnp.int8)})

@@ -9,11 +9,13 @@ from puzzlebox.analysis.findings import Findings
 from puzzlebox.analysis.sections.behavior import behavior_section
 from puzzlebox.analysis.sections.checks import check_section
 from puzzlebox.analysis.sections.comparison import comparison_section
+from puzzlebox.analysis.sections.mechanisms import mechanism_section
 from puzzlebox.analysis.sections.methods import methods
 from puzzlebox.analysis.sections.parameters import parameter_section
 from puzzlebox.analysis.sections.recoverability import recovery_section
-from puzzlebox.report.page import Block, Points, Section, Text, counted, render
+from puzzlebox.report.page import Block, Points, Section, Text, render
 from puzzlebox.results import Note
+from puzzlebox.results.wording import counted
 
 
 def report(findings: Findings) -> str:
@@ -22,6 +24,7 @@ def report(findings: Findings) -> str:
         ("Answer", "The answer", _answer),
         ("Data", "What was read and assumed", _reading),
         ("Behaviour", "The behaviour", behavior_section),
+        ("Mechanisms", "Which mechanisms are there", mechanism_section),
         ("Models", "Which model predicts best", comparison_section),
         ("Parameters", "The parameters", parameter_section),
         ("Checks", "Where the model fails, if anywhere", check_section),

@@ -11,7 +11,8 @@ from puzzlebox.behavior.common import NotApplicableError
 from puzzlebox.behavior.description import Description
 from puzzlebox.data import Events
 from puzzlebox.report import figures
-from puzzlebox.report.page import Block, Folded, Picture, Pictures, Points, Table, Text, capitalised, counted, number
+from puzzlebox.report.page import Block, Folded, Picture, Pictures, Points, Table, Text
+from puzzlebox.results.wording import capitalised, counted, number
 
 _HEADLINE_QUANTITIES = (
     *("mean_reward", "best_share", "win_stay", "lose_shift", "reward_by_transition"),

@@ -9,20 +9,8 @@ from puzzlebox.analysis.findings import Findings
 from puzzlebox.analysis.sections.behavior import curves
 from puzzlebox.behavior import describe
 from puzzlebox.report import figures
-from puzzlebox.report.page import (
-    MOST_ROWS,
-    ROWS_SHOWN_AT_ONCE,
-    Block,
-    Folded,
-    Picture,
-    Pictures,
-    Table,
-    Text,
-    capitalised,
-    number,
-    share,
-    span,
-)
+from puzzlebox.report.page import MOST_ROWS, ROWS_SHOWN_AT_ONCE, Block, Folded, Picture, Pictures, Table, Text
+from puzzlebox.results.wording import capitalised, number, share, span
 from puzzlebox.validation.predictive_check import FitCheck
 from puzzlebox.validation.rescaling import Rescaling
 

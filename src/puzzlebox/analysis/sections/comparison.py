@@ -5,11 +5,12 @@ from functools import partial
 
 import pandas as pd
 
-from puzzlebox.analysis.answer import gloss
 from puzzlebox.analysis.findings import Findings
 from puzzlebox.analysis.ranking import LEAST_LEAD, Ranking
+from puzzlebox.models.catalogue import summary_of
 from puzzlebox.report import figures
-from puzzlebox.report.page import PANEL, Block, Folded, Picture, Pictures, Points, Table, Text, number, share
+from puzzlebox.report.page import PANEL, Block, Folded, Picture, Pictures, Points, Table, Text
+from puzzlebox.results.wording import number, share
 
 
 def comparison_section(findings: Findings) -> Iterator[Block]:
@@ -39,7 +40,9 @@ def comparison_section(findings: Findings) -> Iterator[Block]:
     notes: list[str] = list(findings.comparison.notes)
     if len(findings.comparison.by_subject) > 1:
         cells["Protected exceedance"] = table["protected_exceedance"].map(share)
-        notes.append("Protected exceedance is the probability that a model is the most common one among subjects.")
+        notes.append(
+            "Protected exceedance is the probability that a model is the most common one among subjects, each fitted alone, which favours small models."
+        )
     else:
         notes = [note for note in findings.comparison.notes if note.topic != "selection"]
     if ranking.outweighed:
@@ -50,10 +53,14 @@ def comparison_section(findings: Findings) -> Iterator[Block]:
     marks = ["chosen" * (name == findings.model) for name in table["model"]]
     yield Table(pd.DataFrame(cells), " ".join(notes), marks, ["Standing"])
     yield Points([f"The model {name} was left out. {why}" for name, why in findings.left_out.items()])
-    if glosses := [f"{name}: {meant}." for name in table["model"] if (meant := gloss(ranking.models[name]))]:
-        yield Folded("What each model assumes", [Points(glosses)])
+    members = (member.definition for model in ranking.models.values() for member in model.specification.members)
+    yield Folded(
+        "What each learner and part assumes",
+        [Points([f"{each.name}: {summary_of(each)}" for each in dict.fromkeys(members)])],
+    )
     if len(parts := ranking.parts):
-        yield Text("What each part adds", "heading")
+        yield Text("What each part adds to prediction", "heading")
+        yield Text("No confound is allowed for here, so a part can gain by standing in for another mechanism.", "aside")
         yield _gains(parts, "clear", "Clear gain")
     if (search := findings.search) is not None:
         yield Text("A search over parts", "heading")

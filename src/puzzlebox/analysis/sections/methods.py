@@ -9,12 +9,14 @@ import pandas as pd
 from puzzlebox import __version__
 from puzzlebox.analysis.findings import Findings
 from puzzlebox.analysis.ranking import DECISIVE, LEAST_LEAD
+from puzzlebox.comparison.mechanisms.contrasts import STRONG
 from puzzlebox.core import Agent
 from puzzlebox.core.parameter import from_link
 from puzzlebox.core.space import Entry
 from puzzlebox.inference.optimize.intervals import Z_95
-from puzzlebox.report.page import Block, Points, Table, Text, counted, joined, number, span
+from puzzlebox.report.page import Block, Points, Table, Text
 from puzzlebox.results import notes_on
+from puzzlebox.results.wording import counted, joined, number, span
 
 _REFERENCES = {
     "selection": "Rigoux, Stephan, Friston & Daunizeau (2014). Bayesian model selection for group studies, revisited. "
@@ -56,17 +58,31 @@ def _steps(findings: Findings) -> dict[str, str]:
     """A sentence or two on each step that was taken."""
     fit, comparison = findings.fit, findings.comparison
     fitted = "all subjects together" if findings.options["by"] == "all" else f"each {findings.unit}"
-    steps = {
-        "comparison": f"We compared {counted(len(comparison.table), 'model')} with puzzlebox {__version__}, by the "
-        f"log-likelihood of held-out data under maximum a posteriori fits to {fitted}. "
+    steps = {}
+    if findings.mechanisms is not None:
+        steps["mechanisms"] = (
+            "Each mechanism was tested by a contrast of nested hierarchical models, with the subjects' and the group's "
+            "parameters integrated out and the other mechanisms on both sides. Learning was tested against the same "
+            f"model with every reward replaced by the mean. We call one present if its log Bayes factor exceeds {STRONG:g}."
+            + " Predictors could act on every parameter, and each effect was held to the same bar by its Savage-Dickey ratio."
+            * bool(findings.mechanisms.fitting.effect)
+        )
+    steps["comparison"] = (
+        f"We compared {counted(len(comparison.table), 'model')} with puzzlebox {__version__}, by the log-likelihood of "
+        f"held-out data under maximum a posteriori fits to {fitted}. "
         f"{' '.join(notes_on(comparison.notes, 'held out', 'errors'))} "
-        "We report the model with the fewest parameters among those that no other "
+    ) + (
+        "We report the model that holds the mechanisms found."
+        if findings.ranking.holder
+        else "We report the model with the fewest parameters among those that no other "
         f"beat by more than {LEAST_LEAD:g} (paired t test, two-sided, 5%, uncorrected) and that trailed no simpler, "
         "beaten model. A tie with the top-scoring model went to the latter if the integrated log evidence favoured it "
-        f"by more than {DECISIVE:g}.",
-        "selection": "AIC and BIC are at the maximum likelihood, and protected exceedance probabilities follow Rigoux "
-        "et al. (2014).",
-    }
+        f"by more than {DECISIVE:g}."
+    )
+    steps["selection"] = (
+        "AIC and BIC are at the maximum likelihood. Protected exceedance probabilities follow Rigoux et al. (2014), "
+        "with each subject's held-out likelihood as the evidence."
+    )
     estimates = {
         "em": "were estimated by empirical Bayes, with a multivariate normal population on the parameters' link "
         "scales and a Gaussian approximation for each unit (after Huys et al. 2011)."

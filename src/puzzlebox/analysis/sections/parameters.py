@@ -20,11 +20,9 @@ from puzzlebox.report.page import (
     Points,
     Table,
     Text,
-    number,
-    share,
-    span,
 )
 from puzzlebox.results import notes_on
+from puzzlebox.results.wording import number, share, span
 
 
 def parameter_section(findings: Findings) -> Iterator[Block]:
@@ -56,7 +54,7 @@ def parameter_section(findings: Findings) -> Iterator[Block]:
             "less its own data say. To compare groups or conditions, do not test these numbers: use --effect."
         )
         yield _group(findings, fit.group, meanings)
-        if fit.fitting.effect:
+        if fit.fitting.effect and not findings.ranking.holder:
             yield _effects(fit.group)
             yield Pictures([Picture.drawn(partial(figures.effects, fit), "Each effect, with its 95% interval.")])
     yield Points(

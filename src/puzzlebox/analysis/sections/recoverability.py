@@ -7,7 +7,8 @@ import pandas as pd
 
 from puzzlebox.analysis.findings import Findings
 from puzzlebox.report import figures
-from puzzlebox.report.page import LOW_PANEL, MOST_PANELS, Block, Picture, Pictures, Table, Text, joined, number, share
+from puzzlebox.report.page import LOW_PANEL, MOST_PANELS, Block, Picture, Pictures, Table, Text
+from puzzlebox.results.wording import joined, number, share
 
 _WELL_RECOVERED = 0.7
 

@@ -28,7 +28,9 @@ def assembled(kernel: Kernel, processor: Processor) -> str:
     carried = {node: kernel.carried[node] for node in nodes if node in kernel.carried}
     if len(nodes) > _MOST_OPERATIONS or any(cell.dtype not in _TYPES for cell in _cells(kernel, nodes)):
         raise UnsupportedError("too large")
-    if len(carried) > _MOST_MASKED and sum(map(_is_masked_update, carried.items())) > 0.8 * len(carried):
+    totals = set(kernel.stores.values())
+    memory = [each for each in carried.items() if each[0] not in totals]
+    if len(memory) > _MOST_MASKED and sum(map(_is_masked_update, memory)) > 0.8 * len(memory):
         raise UnsupportedError("a large table, of which XLA's patches touch only the rows that change")
     if len(nodes) > _MOST_INTERLEAVED:
         processor = processor._replace(lanes=processor.lanes // 2)

@@ -18,7 +18,7 @@ from puzzlebox.progress import advance
 
 _MOST_ROUNDS, _MOST_REFINEMENTS = 60, 12
 _DRAWS_PER_PARAMETER, _MOST_DRAWS = 32, 512
-_SOLUTIONS, _GROUP_DRAWS, _EVIDENCE_DRAWS = 160, 8000, 128
+SOLUTIONS, _GROUP_DRAWS, _EVIDENCE_DRAWS = 160, 8000, 128
 _WIDEST = 8.0  # of a correlation's z, or the logarithm of a spread
 MANY_UNITS = 0.25
 
@@ -56,24 +56,34 @@ class EmpiricalBayes:
 
     def group(self, seed: int) -> tuple[Floats, Floats, float]:
         """Draws of the coefficients and of the covariances' vector, and the log evidence with both integrated out."""
-        tried, log_densities = self.marginals.draw(generator := np.random.default_rng(seed), _SOLUTIONS)
+        tried, log_densities = self.marginals.draw(generator := np.random.default_rng(seed), SOLUTIONS)
         log_weights, coefficients = -log_densities, []
         for number, solution in enumerate(map(self.given, tried)):
             log_weights[number] += solution.log_posterior
-            coefficients.append(solution.draw_coefficients(generator, _GROUP_DRAWS // _SOLUTIONS))
-        log_evidence = float(np.logaddexp.reduce(log_weights) - np.log(_SOLUTIONS))
+            coefficients.append(solution.draw_coefficients(generator, _GROUP_DRAWS // SOLUTIONS))
+        log_evidence = float(np.logaddexp.reduce(log_weights) - np.log(SOLUTIONS))
         return np.concatenate(coefficients), self.marginals.draw(generator, _GROUP_DRAWS)[0], log_evidence
 
     def unit_evidence(self, seed: int) -> tuple[Floats, Floats]:
         """Each unit's log evidence given the group, by importance sampling, and its excess over the Gaussian one."""
-        solution, prior = self.solution, (self.solution.means, self.solution.prior_precision)
+        log_weights = self.log_weights(np.random.default_rng(seed), _EVIDENCE_DRAWS)
+        sampled = np.logaddexp.reduce(log_weights, axis=0) - np.log(_EVIDENCE_DRAWS)
+        return sampled, sampled - self.gaussian_evidence
+
+    def log_weights(self, generator: np.random.Generator, count: int) -> Floats:
+        """Draws x units. The mean of a unit's weights is its evidence given the group."""
+        solution = self.solution
         proposal = Proposal(self.points, np.linalg.cholesky(solution.given_means), np.arange(len(self.points)))
-        points = proposal.draw(np.random.default_rng(seed), _EVIDENCE_DRAWS)
-        sampled = np.logaddexp.reduce(proposal.log_weights(self.posterior, points, *prior), axis=0) - np.log(
-            len(points)
-        )
-        peak = self.approximation.at(solution.points) + log_normal(solution.points, *prior)
-        return sampled, sampled - peak - np.linalg.slogdet(2 * np.pi * solution.given_means)[1] / 2
+        points = proposal.draw(generator, count)
+        return proposal.log_weights(self.posterior, points, solution.means, solution.prior_precision)
+
+    @property
+    def gaussian_evidence(self) -> Floats:
+        """What the Gaussian approximations take each unit's log evidence given the group to be."""
+        solution = self.solution
+        peak = self.approximation.at(solution.points)
+        peak += log_normal(solution.points, solution.means, solution.prior_precision)
+        return peak + np.linalg.slogdet(2 * np.pi * solution.given_means)[1] / 2
 
 
 def shrunken(posterior: Posterior, points: Floats, log_prior: Floats, converged: Flags | bool) -> Estimates:

@@ -141,10 +141,21 @@ class GaussianPosterior:
         return self._pulled + times(self._shrinkage, self.means)
 
     @cached_property
+    def unit_covariances(self) -> Floats:
+        """Each unit's posterior covariance, with the uncertainty of the group."""
+        return self.given_means + self._shrinkage @ self._covariance_of_means @ self._shrinkage.mT
+
+    @property
     def variances(self) -> Floats:
-        """Each unit's posterior variances, with the uncertainty of the group."""
-        shrinkage = self._shrinkage
-        return _diagonals(self.given_means) + ((shrinkage @ self._covariance_of_means) * shrinkage).sum(axis=2)
+        """The diagonals of those."""
+        return _diagonals(self.unit_covariances)
+
+    @cached_property
+    def expected_hessian(self) -> Floats:
+        """Minus that of `log_posterior` at its mode, for a vector that holds only one block of spreads."""
+        spreads, precision = np.exp(self.vector), self._marginal.precision
+        scaled = (precision - precision @ self._covariance_of_means @ precision) * np.outer(spreads, spreads)
+        return 2 * (scaled**2).sum(axis=0) + 2 * np.eye(len(spreads))
 
     @cached_property
     def log_posterior(self) -> float:

@@ -12,6 +12,7 @@ from puzzlebox.inference.hierarchical.empirical_bayes import MANY_UNITS, Empiric
 from puzzlebox.inference.hierarchical.group_table import QUANTILES, GroupRows, table_of
 from puzzlebox.inference.hierarchical.importance import log_normal
 from puzzlebox.inference.hierarchical.population import Population
+from puzzlebox.inference.hierarchical.scoring import LONG_UNIT, scored_group
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.estimation import Estimates
 from puzzlebox.results import Note
@@ -20,6 +21,7 @@ from puzzlebox.results.fit_tables import Draws
 if TYPE_CHECKING:
     from puzzlebox.inference.hierarchical.mcmc import Chains
 
+_MANY_PARAMETERS = 10  # beyond which, in long units, Fisher scoring takes the place of Hessians by differences
 _SHORT_RUN = (2, 400)  # chains and draws
 _MOST_WORK_TO_CORRECT = 1.5e6  # rows x parameters
 
@@ -43,7 +45,10 @@ def fit_group(
 ) -> GroupFit:
     """Empirical Bayes or, given the number of chains and the most draws of each, the full posterior."""
     try:
-        empirical = empirical_bayes(likelihood, population.regressors)
+        regressors, long = population.regressors, likelihood.units.lengths.mean() > LONG_UNIT
+        plain = not (population.effects or regressors.nested or len(regressors.covariances.correlated))
+        scored = plain and long and likelihood.model.smooth and len(likelihood.space.free) > _MANY_PARAMETERS
+        empirical = scored_group(likelihood, seed).empirical if scored else empirical_bayes(likelihood, regressors)
         coefficients, vectors, log_evidence = empirical.group(seed)
         each, correction = empirical.unit_evidence(seed)
     except np.linalg.LinAlgError as error:

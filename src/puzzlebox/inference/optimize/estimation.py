@@ -11,7 +11,7 @@ from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.intervals import Z_95, Seen, covariances, likelihood_intervals
 from puzzlebox.inference.optimize.objective import Objective, Posterior, WithinGroup
 from puzzlebox.inference.optimize.optimiser import Optimum
-from puzzlebox.inference.optimize.starts import FINE, find_optima
+from puzzlebox.inference.optimize.starts import FINE, find_optima, optima_near
 from puzzlebox.parallel.checkpoints import Arrays
 from puzzlebox.parallel.pieces import on_cluster, spread
 from puzzlebox.parallel.threads import core_count
@@ -47,8 +47,12 @@ def estimate_units(likelihood: Likelihood, *, with_prior: bool, intervals: bool)
     return Estimates(*_piece_by_piece(partial(method, intervals=intervals), (method.__name__, intervals), likelihood))
 
 
-def modes(likelihood: Likelihood, *, with_prior: bool) -> Modes:
-    """Only where the optima are."""
+def modes(likelihood: Likelihood, *, with_prior: bool, near: Floats | None = None) -> Modes:
+    """Only where the optima are. Given values `near` them, ascents start there and at the priors' centres alone."""
+    if near is not None and likelihood.model.smooth and likelihood.space.free:
+        pieces = [(own, near[units], with_prior) for units, own in _pieces(likelihood)]
+        found = spread(f"Fitting {likelihood.model.name}", _modes_near, pieces, lambda own: (own[0].content(), own[1:]))
+        return Modes(*map(np.concatenate, zip(*found, strict=True)))
     return Modes(*_piece_by_piece(partial(_modes, with_prior=with_prior), ("modes", with_prior), likelihood))
 
 
@@ -113,6 +117,13 @@ def _maximum_posterior(likelihood: Likelihood, intervals: bool) -> Estimates:
 def _modes(likelihood: Likelihood, with_prior: bool) -> Modes:
     objective = Posterior(likelihood) if with_prior else Objective(likelihood)
     point, log_density, _ = find_optima(objective)
+    return Modes(objective.to_values(point), log_density - objective.log_prior(point, np.arange(len(point)))[:, 0])
+
+
+def _modes_near(piece: tuple[Likelihood, Floats, bool]) -> Modes:
+    likelihood, near, with_prior = piece
+    objective = Posterior(likelihood) if with_prior else Objective(likelihood)
+    point, log_density, _ = optima_near(objective, near)
     return Modes(objective.to_values(point), log_density - objective.log_prior(point, np.arange(len(point)))[:, 0])
 
 

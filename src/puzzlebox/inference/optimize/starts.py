@@ -73,6 +73,16 @@ def find_optima(objective: Objective, witness: Witness | None = None) -> Optimum
     return objective.maximise(search.points, units, FINE)
 
 
+def optima_near(objective: Objective, values: Floats) -> Optimum:
+    """The higher end of two ascents for each unit: from these values, drawn in from any bound, and from typical ones."""
+    space, units = objective.likelihood.space, np.arange(len(values))
+    centre, spread = np.array([[entry.centre, entry.spread] for entry in objective.entries]).T
+    inside = space.from_link(np.clip(space.to_link(values), centre - 3 * spread, centre + 3 * spread))
+    search = _Search(objective, None)
+    search.ascend(_Starts(objective.to_point(inside), units), _Starts(search.points.copy(), units))
+    return objective.maximise(search.points, units, FINE)
+
+
 class _Search:
     """Each unit's highest point so far, and the height of the best other optimum that it has met."""
 

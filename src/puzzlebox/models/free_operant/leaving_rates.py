@@ -1,12 +1,14 @@
 """Learners in continuous time whose preference for the options sets how fast they leave each."""
 
 from math import inf
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Parameter, pull
+from puzzlebox.core import Mechanism, Parameter, pull
+from puzzlebox.core.mechanism import LEARNING, Embodied
 from puzzlebox.core.stays import Stay, StayModel
 
 # Log odds beyond this are certainty, and their exponential must stay finite.
@@ -28,6 +30,10 @@ class Switching(StayModel):
     bias = pull("the log odds of being at the first option and not the second, before any learning")
     further_bias = pull(
         "with three options or more, the same for each further one", labels=lambda model: model.layout.options[2:]
+    )
+    embodies: ClassVar[Embodied] = tuple(
+        Mechanism("side-bias", name, "a fixed preference between the options", size=f"abs({name})", confound=True)
+        for name in ("bias", "further_bias")
     )
 
     def preferences(self, stay: Stay) -> Array:
@@ -85,6 +91,7 @@ class TransitionRate(Adapting, learner="transition-rate"):
     learning_rate = Parameter(
         "how far a reward moves the log leaving rates", 0.0, inf, 0.1, limit=10.0, unit="1/reward"
     )
+    embodies = Mechanism(LEARNING, "learning_rate")
 
     def learn(self, stay: Stay) -> None:
         shares = self.shares(stay)

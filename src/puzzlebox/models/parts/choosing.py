@@ -1,10 +1,14 @@
 """Parts that change how any learner chooses. Their pulls are added outside the inverse temperature."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Model, Trial, pull, rate, safe_log
+from puzzlebox.core import Mechanism, Model, Parameter, Trial, pull, rate, safe_log
+from puzzlebox.core.mechanism import Embodied
 from puzzlebox.core.model import IMPOSSIBLE
+from puzzlebox.data import Events, Trials
 from puzzlebox.models.single_choice import greedy
 from puzzlebox.models.values import ValueLearner, look_up
 
@@ -29,9 +33,43 @@ class Bias(Model, part="bias"):
     """
 
     bias = pull("the pull towards this option", labels=lambda model: model.layout.options[1:])
+    embodies: ClassVar[Embodied] = Mechanism(
+        "side-bias", "bias", "a fixed preference between the options", size="abs(bias)", confound=True
+    )
 
     def preferences(self, trial: Trial) -> Array:
         return super().preferences(trial) + (jnp.eye(self.n_options)[:, 1:] * self.bias).sum(axis=1)
+
+
+class SessionBias(Model, part="session-bias"):
+    """A pull towards each option, against the first, that is drawn afresh for each session.
+
+        variance /= 1 + variance * P * (1 - P);    offset += variance * (chosen - P);    log odds += offset
+
+    The offset is what the session's choices so far say of that pull, so it costs one parameter however many sessions
+    there are. Its variance starts at `session_bias_sd` squared. The form is ours.
+    """
+
+    session_bias_sd = Parameter("the standard deviation of that pull between sessions", 0.0, typical=0.3, spread=1.0)
+    embodies = Mechanism("session-bias", "session_bias_sd", "a preference that changes from session to session")
+
+    @classmethod
+    def worth_trying(cls, data: Trials | Events) -> bool:
+        return isinstance(data, Trials) and len(data.memory_starts) > len(data.subject_starts)
+
+    def start(self) -> None:
+        super().start()
+        self.session_offset = jnp.zeros(self.n_options - 1)
+        self.offset_variance = jnp.full(self.n_options - 1, self.session_bias_sd**2)
+
+    def preferences(self, trial: Trial) -> Array:
+        return super().preferences(trial) + jnp.pad(self.session_offset, (1, 0))
+
+    def notice(self, trial: Trial) -> None:
+        super().notice(trial)
+        expected = self.probability[1:]
+        self.offset_variance /= 1 + self.offset_variance * expected * (1 - expected)
+        self.session_offset += self.offset_variance * (trial.choice[1:] - expected)
 
 
 class Perseveration(Model, part="perseveration"):
@@ -41,6 +79,7 @@ class Perseveration(Model, part="perseveration"):
     """
 
     perseveration = pull("the pull towards the last choice; negative for alternation")
+    embodies = Mechanism("last-choice", "perseveration", "a pull towards or away from the last choice", confound=True)
 
     def start(self) -> None:
         super().start()
@@ -63,6 +102,7 @@ class ChoiceKernel(Model, part="choice-kernel"):
 
     kernel_rate = rate("how fast the kernel follows choices", 0.2)
     kernel_weight = pull("the pull towards an option that was always chosen")
+    embodies = Mechanism("habit", "kernel_weight", "a habit formed by recent choices", confound=True)
 
     def start(self) -> None:
         super().start()
@@ -77,6 +117,22 @@ class ChoiceKernel(Model, part="choice-kernel"):
         super().notice(trial)
         change = _history_row(self, trial)[:, None] * (trial.choice - self.choice_kernel)
         self.choice_kernel += self.kernel_rate * change
+
+
+class _SlowKernel(ChoiceKernel):
+    kernel_rate = ChoiceKernel.kernel_rate.but(typical=0.03)
+
+
+class SecondKernel(Model, part="second-kernel"):
+    """Another kernel, for habits on two timescales. It is `choice-kernel` with parameters of its own."""
+
+    second = _SlowKernel
+    embodies = Mechanism(
+        "second-habit", "second_kernel_weight", "a second habit on another timescale", within="habit", rival=True
+    )
+
+    def preferences(self, trial: Trial) -> Array:
+        return super().preferences(trial) + self.second.preferences(trial)  # type: ignore[arg-type, call-arg]
 
 
 class EpsilonGreedy(ValueLearner, part="epsilon-greedy"):
@@ -104,6 +160,7 @@ class Lapse(Model, part="lapse"):
     order = 9
 
     lapse = rate("the probability of choosing uniformly", 0.05)
+    embodies = Mechanism("lapses", "lapse", "occasional random choice", confound=True)
 
     def policy(self, trial: Trial) -> Array:
         return _mixed_with_uniform(jnp.exp(super().policy(trial)), self.lapse, trial.available)

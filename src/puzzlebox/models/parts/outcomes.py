@@ -1,9 +1,11 @@
 """Parts that change what an outcome counts for."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from puzzlebox.core import Parameter, Trial
+from puzzlebox.core import Mechanism, Parameter, Trial, rate
+from puzzlebox.core.mechanism import LEARNING
 from puzzlebox.core.rewards import at_several_levels
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
@@ -21,11 +23,17 @@ class FirstImpression(ValueLearner, part="first-impression"):
 
         first outcome:  Q(state, choice) = reward;    later ones:  as the learner has it
 
-    With `counterfactual`, a forgone payoff can be the first outcome. The exact form is ours.
+    With `counterfactual`, a forgone payoff can be the first outcome. An `impression_weight` below 1 goes only part of
+    the way from the learner's own update to that. The exact form is ours.
     """
 
     order = 2
     example_task = "decisions-from-experience"
+
+    impression_weight = rate("how far the first outcome replaces the value", 1.0, fixed=True)
+    embodies = Mechanism(
+        "first-impression", "impression_weight", "extra weight on each option's first outcome", within=LEARNING
+    )
 
     def start(self) -> None:
         super().start()
@@ -42,7 +50,8 @@ class FirstImpression(ValueLearner, part="first-impression"):
             self._impress(trial.state[:, None] * trial.seen, trial.forgone)
 
     def _impress(self, shown: Array, outcomes: Array) -> None:
-        self.values = jnp.where(shown * self.untried > 0, outcomes, self.values)
+        impressed = self.impression_weight * outcomes + (1 - self.impression_weight) * self.values
+        self.values = jnp.where(shown * self.untried > 0, impressed, self.values)
         self.untried *= 1 - shown
 
 
@@ -94,6 +103,17 @@ class Utility(ErrorDriven, part="utility"):
     curvature = Parameter("the power of the utility function: below 1, large payoffs count for less", 0.0, 2.0, 0.8)
     loss_aversion = Parameter("how many times more a loss counts than a gain", 0.0, typical=1.0, spread=1.0, limit=10.0)
     reference_reward = reference("the gain that equals its own utility")
+    embodies = (
+        Mechanism("curvature", "curvature", "a bend in the worth of payoffs", absent=1.0, within=LEARNING),
+        Mechanism("loss-aversion", "loss_aversion", "unequal weight on losses and gains", absent=1.0, within=LEARNING),
+    )
+
+    @classmethod
+    def worth_trying(cls, data: Trials | Events) -> bool:
+        if not isinstance(data, Trials):
+            return False
+        paid = data.reward[np.nan_to_num(data.reward) != 0]
+        return bool(len(paid) and paid.min() < paid.max())
 
     def utility(self, payoff: Array) -> Array:
         """What payoffs are worth to it."""

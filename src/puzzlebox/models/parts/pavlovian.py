@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Layout, Trial, pull, rate
+from puzzlebox.core import Layout, Mechanism, Trial, pull, rate
+from puzzlebox.core.mechanism import LEARNING
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.values import ValueLearner, look_up
 
@@ -37,6 +38,7 @@ class Pavlovian(ValueLearner, part="pavlovian"):
 
     pavlovian_weight = pull("how much the state's value adds to that of approaching", spread=1.0)
     pavlovian_pace = rate("the learning rate of states' values, as a share of that of options' values", 1.0, fixed=True)
+    embodies = Mechanism("pavlovian-bias", "pavlovian_weight", "a pull of the cue's value on approach", within=LEARNING)
 
     def check(self) -> None:
         super().check()

@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Parameter, Trial, baseline, rate
+from puzzlebox.core import Mechanism, Parameter, Trial, baseline, rate
+from puzzlebox.core.mechanism import LEARNING
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.values import ErrorDriven, ValueLearner
 
@@ -11,13 +12,30 @@ from puzzlebox.models.values import ErrorDriven, ValueLearner
 class Asymmetry(ErrorDriven, part="asymmetry"):
     """Negative prediction errors have a learning rate of their own.
 
-    learning rate = learning_rate_negative if error < 0, else learning_rate
+        learning rate = learning_rate_negative if error < 0, else learning_rate
+
+    Where a step has another rate, as with `hybrid(by_stage=True)`, its odds change by the same factor.
     """
 
     learning_rate_negative = rate("the learning rate for negative errors")
+    embodies = Mechanism(
+        "asymmetry",
+        "learning_rate_negative",
+        "a different rate of learning from good and bad news",
+        absent="learning_rate",
+        size="learning_rate_negative - learning_rate",
+        within=LEARNING,
+    )
 
     def step_size(self, error: Array) -> Array:
-        return jnp.where(error < 0, self.learning_rate_negative, super().step_size(error))
+        usual, negative = super().step_size(error), self.learning_rate_negative
+        if usual is not self.learning_rate:
+            raised, lowered = (
+                usual * negative * (1 - self.learning_rate),
+                (1 - usual) * (1 - negative) * self.learning_rate,
+            )
+            negative = (raised + 1e-100 * negative) / (raised + lowered + 1e-100)
+        return jnp.where(error < 0, negative, usual)
 
 
 class Forgetting(ValueLearner, part="forgetting"):
@@ -28,6 +46,18 @@ class Forgetting(ValueLearner, part="forgetting"):
 
     forgetting_rate = rate("the share of an unchosen value that is lost on a trial", 0.2)
     forgetting_target = baseline("where unchosen values end up")
+    embodies = (
+        Mechanism("forgetting", "forgetting_rate", "forgetting of unchosen options' values", within=LEARNING),
+        Mechanism(
+            "forgetting-target",
+            "forgetting_target",
+            "forgetting towards a value that is not neutral",
+            absent=None,
+            within="forgetting",
+            rival=True,
+            among_rewards=True,  # far below them, forgetting is a habit by another name
+        ),
+    )
 
     def learn(self, trial: Trial) -> None:
         super().learn(trial)
@@ -45,6 +75,9 @@ class Counterfactual(ValueLearner, part="counterfactual"):
     example_task = "bandit(full_feedback=True)"
 
     learning_rate_counterfactual = rate("the learning rate for forgone payoffs")
+    embodies = Mechanism(
+        "forgone-payoffs", "learning_rate_counterfactual", "learning from forgone payoffs", within=LEARNING
+    )
 
     def check(self) -> None:
         super().check()

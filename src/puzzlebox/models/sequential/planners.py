@@ -4,7 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from puzzlebox.core import Trial, baseline, pull, rate, sensitivity
+from puzzlebox.core import Mechanism, Trial, baseline, pull, rate, sensitivity
+from puzzlebox.core.mechanism import LEARNING
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.parts.updating import EligibilityTrace
@@ -14,6 +15,7 @@ from puzzlebox.models.values import ValueLearner, look_up
 _MOST_STATES = 200
 _LONGEST_HORIZON = 50
 _LONGEST_UNROLLED = 4
+PLANNING = "planning with a model of where choices lead"
 
 
 class Planner(ValueLearner):
@@ -115,6 +117,22 @@ class Hybrid(Planner, EligibilityTrace, Sarsa, learner="hybrid"):
     learning_rate_second = rate("the learning rate of the second step", applies=lambda model: model.by_stage)
     inverse_temperature_second = sensitivity(
         "the inverse temperature of the second step", applies=lambda model: model.by_stage
+    )
+    embodies = (
+        Mechanism("model-based", "model_based_weight", PLANNING, within=LEARNING),
+        Mechanism("last-choice", "stickiness", "a pull towards or away from the last choice", confound=True),
+        *(
+            Mechanism(
+                "second-step",
+                f"{name}_second",
+                "a second step with its own rate and sharpness",
+                absent=name,
+                size=f"{name}_second - {name}" if name == "learning_rate" else "0",
+                within=LEARNING,
+                confound=True,
+            )
+            for name in ("learning_rate", "inverse_temperature")
+        ),
     )
 
     def check(self) -> None:

@@ -1,0 +1,1 @@
+"""`mechanisms`: which are there, once the usual confounds are allowed for."""

@@ -1,0 +1,72 @@
+"""Choice that follows what is shown on the trial."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax.numpy as jnp
+from jax import Array
+
+from puzzlebox.core import Agent, Mechanism, Model, Parameter, Trial, baseline
+from puzzlebox.errors import PuzzleboxError
+
+
+def spelt_columns(names: Sequence[str]) -> str:
+    """As the setting `columns` takes them."""
+    return " ".join(name if re.fullmatch(r"[\w.\[\]-]+", name) else f"`{name}`" for name in names)
+
+
+def _weight_of(column: str) -> Parameter:
+    def further_options(model: Agent) -> Sequence[str]:
+        return model.layout.options[1:] if model.n_options > 2 else [""]
+
+    meaning = f"the pull of a unit of {column}, towards an option and away from the first"
+    return Parameter(meaning, typical=0.0, spread=3.0, unit="1/reward", column=column, labels=further_options)
+
+
+class Stimulus(Model, part="stimulus"):
+    """Weights on columns that the subject saw before choosing, as in `stimulus(columns=s1 s2)`.
+
+        log odds of an option, against the first += sum over the columns of weight * (column - centre)
+
+    Each column has a `weight_<column>`, or one for each option after the first if there are more than two. Its
+    `centre_<column>` is fixed: at 0, or at its mean where it seldom reaches 0. An empty cell has no pull. For a column
+    of labels, name the level: `tone[high]`. A name with spaces goes in backticks. `random+stimulus+bias` is a logistic
+    regression, and with `+lapse` a psychometric function.
+    """
+
+    example_task = "psychometric"
+    settable = ("columns",)
+    columns = ("stimulus",)
+
+    weight_stimulus = _weight_of("stimulus")
+    centre_stimulus = baseline("the value of stimulus that has no pull").but(column="stimulus")
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(spelt := vars(cls).get("columns"), str):
+            cls.columns = tuple(dict.fromkeys(a or b for a, b in re.findall(r"`([^`]+)`|([^\s,]+)", spelt)))
+            cls._stimuli, cls.weight_stimulus, cls.centre_stimulus = cls.columns, None, None  # type: ignore[assignment]
+            for name in cls.columns:
+                setattr(cls, f"weight_{name}", _weight_of(name))
+                centre = replace(Stimulus.centre_stimulus, meaning=f"the value of {name} that has no pull", column=name)
+                setattr(cls, f"centre_{name}", centre)
+            cls._shipped = True
+        super().__init_subclass__()
+
+    _stimuli: tuple[str, ...] = columns  # `columns` comes to hold the learner's too
+
+    @classmethod
+    def embodied(cls) -> list[Mechanism]:
+        own = (Mechanism("stimulus", f"weight_{n}", f"a pull of the column {n}", apart=True) for n in cls._stimuli)
+        return [*own, *super().embodied()]
+
+    def preferences(self, trial: Trial) -> Array:
+        pull = jnp.zeros(self.n_options - 1)
+        for name in self._stimuli:
+            if jnp.ndim(shown := trial.columns[name]):
+                raise PuzzleboxError(f"stimulus needs single columns, and {name} stands for several. Name each.")
+            pull += getattr(self, f"weight_{name}") * jnp.where(
+                jnp.isnan(shown), 0.0, shown - getattr(self, f"centre_{name}")
+            )
+        self.note(stimulus_pull=jnp.pad(pull, (1, 0)))
+        return super().preferences(trial) + jnp.pad(pull, (1, 0))
