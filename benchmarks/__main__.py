@@ -14,6 +14,7 @@ ALL = (
     "sampling",
     "optimum",
     "calibration",
+    "truthfulness",
     "library",
     "commands",
     "reading",

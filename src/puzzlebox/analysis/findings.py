@@ -44,7 +44,7 @@ class Findings(Result):
 
     @property
     def model(self) -> str:
-        """The model whose parameters are shown: the one that holds what was found, or else the pick of the user's own."""
+        """The model whose parameters are shown: the one that holds what was found, or the pick of those given."""
         return self.ranking.chosen
 
     @property

@@ -17,6 +17,7 @@ from puzzlebox.tasks import TaskLike
 from puzzlebox.validation.recovery import Recovery, recover
 
 _ROWS_TO_SIMULATE = 2_000_000  # in all the replicates of a check together
+_MANY_PARAMETERS = 10
 _ROWS_TO_RECOVER, _SUBJECTS_TO_RECOVER, _UNITS_TO_RECOVER, _MOST_REPEATS = 30_000, 30, 30, 10
 
 
@@ -58,6 +59,7 @@ def recovery_of(
         )
         fits = [fitted(each.on(part), part, fitting) for each in (chosen.likelihood, *rivals)]
     repeats = min(-(-_UNITS_TO_RECOVER // len(fits[0].parameters)), max(1, 2 * _ROWS_TO_RECOVER // len(part)))
+    repeats = 1 if len(chosen.names) > _MANY_PARAMETERS and not thorough else repeats
     return recover(fits, task=task, repeats=min(repeats, _MOST_REPEATS), method="map", seed=chosen.fitting.seed), remark
 
 

@@ -59,7 +59,7 @@ def analyze(
         stimuli: The columns that subjects saw before choosing, as in `mechanisms`.
         thorough: Add the slow parts: full Bayes, a search over parts, a network as the ceiling, and full recovery.
         options: Those of `fit`. One that names a parameter applies to the models that have it. `method`, which is `em`
-            unless `thorough` makes it `bayes`, is for the model followed. `effect` may be just a predictor, as `"drug"`.
+            unless `thorough` makes it `bayes`, is for the model followed. `effect` may be a predictor: `"drug"`.
     """
     fitting = replace(Fitting.of(options, method="bayes" if thorough else "em"), intervals=True)
     observed, remarks = fitting.read(example() if data is None else data), dict[str, str]()

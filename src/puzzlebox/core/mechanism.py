@@ -21,6 +21,7 @@ class Mechanism:
     confound: bool = False  # effects are allowed to act on it even where it is not shown
     rival: bool = False  # so pliable that, unless it is shown, it stands against the others only with even odds
     among_rewards: bool = False  # its parameter is sought between the lowest and the highest reward
+    narrows: tuple[str, float, float] | None = None  # a parameter's range, beyond which it would be another mechanism
     apart: bool = False
 
 

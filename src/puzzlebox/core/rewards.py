@@ -24,6 +24,7 @@ class Rewards:
     lowest: float = 0.0  # of that usual range
     highest: float = 1.0
     endless: bool = False  # whether a session is one long episode, whose undiscounted rewards have no finite sum
+    steps: float = 200.0  # the median number between resets of memory, where that is known
     columns: tuple[tuple[str, "Rewards"], ...] = ()  # the same measures of columns that parameters are scaled to
 
     def or_column(self, name: str) -> "Rewards":

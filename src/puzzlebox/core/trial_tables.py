@@ -44,7 +44,9 @@ def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ..
 
     columns |= further_columns(data.table, names, data.options, data.teaches)
     sizes = tuple((name, Rewards.of(columns[f"column:{name}"][data.teaches])) for name in names if name in measured)
-    rewards = replace(Rewards.of(reward[data.teaches]), columns=sizes)
+    rewards = replace(
+        Rewards.of(reward[data.teaches]), steps=float(np.median(np.diff(data.memory_starts))), columns=sizes
+    )
     if multistep:  # a step's mean reward is no guide to what an episode brings, so values start at 0
         episodes_each = data.ends_episode.sum() / (len(data.memory_starts) - 1)
         rewards = replace(rewards, neutral=0.0, endless=bool(episodes_each < 1.5))

@@ -33,7 +33,7 @@ _STEPS_PER_CALL = 100_000  # of one batch's loop, after which Ctrl-C gets its tu
 _STEPS_PER_RECORDING = 512
 # Forward differentiation costs a replay per parameter and reverse a tape, which pays beyond about this many.
 _MOST_FORWARD_PARAMETERS = 12
-_MOST_WITH_INFORMATION = 24
+_MOST_WITH_INFORMATION = 40
 
 _with_hoisted: WeakKeyDictionary[Record, dict[Steps, Record]] = WeakKeyDictionary()
 

@@ -124,7 +124,8 @@ class Likelihood:
             each = each if own.signs is None else each * own.signs[spans, None]
             pieces.append(np.zeros((len(counts), each.shape[1])))
             if len(spans):
-                pieces[-1][counts > 0] = np.add.reduceat(each, (np.cumsum(counts) - counts)[counts > 0])
+                with np.errstate(invalid="ignore"):  # infinite gradients of either sign
+                    pieces[-1][counts > 0] = np.add.reduceat(each, (np.cumsum(counts) - counts)[counts > 0])
         return np.concatenate(pieces)
 
     def without_influence(self, values: Floats, here: Floats) -> tuple[Floats, Flags]:

@@ -39,6 +39,9 @@ class _Source(NamedTuple):
     draw: Callable[[tuple[int, ...]], tuple[Trials | Events, Floats]]
 
 
+_MANY_PARAMETERS = 10  # beyond which the maximum behind a BIC is sought from two starts only
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Recovery(Result):
     """`table` has a row for each model's parameter. `confusion` has one for each model that made the data."""
@@ -183,12 +186,12 @@ def _is_named(prior: str) -> bool:
 def _refit(piece: tuple[Likelihood, Fitting | None]) -> Arrays:
     """Each unit's BIC and then, for the model that made the data, its estimates."""
     likelihood, fitting = piece
-    if fitting is None:
-        return (likelihood.bic(modes(likelihood, with_prior=False).log_likelihood),)
-    estimates, _ = estimated(likelihood, fitting)
-    return likelihood.bic(
-        (estimates if fitting.method == "mle" else modes(likelihood, with_prior=False)).log_likelihood
-    ), *estimates
+    estimates = None if fitting is None else estimated(likelihood, fitting)[0]
+    if estimates and fitting and fitting.method == "mle":
+        return likelihood.bic(estimates.log_likelihood), *estimates
+    typical = np.tile([entry.value for entry in likelihood.space.free], (len(likelihood.units), 1))
+    near = (estimates.values if estimates else typical) if typical.shape[1] > _MANY_PARAMETERS else None
+    return likelihood.bic(modes(likelihood, with_prior=False, near=near).log_likelihood), *(estimates or ())
 
 
 def _content(piece: tuple[Likelihood, Fitting | None]) -> object:

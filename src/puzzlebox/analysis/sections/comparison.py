@@ -41,7 +41,8 @@ def comparison_section(findings: Findings) -> Iterator[Block]:
     if len(findings.comparison.by_subject) > 1:
         cells["Protected exceedance"] = table["protected_exceedance"].map(share)
         notes.append(
-            "Protected exceedance is the probability that a model is the most common one among subjects, each fitted alone, which favours small models."
+            "Protected exceedance is the probability that a model is the most common one among subjects. Each is "
+            "fitted alone, which favours small models."
         )
     else:
         notes = [note for note in findings.comparison.notes if note.topic != "selection"]

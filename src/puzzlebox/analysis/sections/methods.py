@@ -63,8 +63,9 @@ def _steps(findings: Findings) -> dict[str, str]:
         steps["mechanisms"] = (
             "Each mechanism was tested by a contrast of nested hierarchical models, with the subjects' and the group's "
             "parameters integrated out and the other mechanisms on both sides. Learning was tested against the same "
-            f"model with every reward replaced by the mean. We call one present if its log Bayes factor exceeds {STRONG:g}."
-            + " Predictors could act on every parameter, and each effect was held to the same bar by its Savage-Dickey ratio."
+            f"model with every reward replaced by the mean. We call one present if its log Bayes factor exceeds "
+            f"{STRONG:g}."
+            + " Predictors could act on every parameter, and each effect was held to that by its Savage-Dickey ratio."
             * bool(findings.mechanisms.fitting.effect)
         )
     steps["comparison"] = (

@@ -35,20 +35,23 @@ class Contrasts:
         inner = (each for each in self.family.questions if each.first.within == question.first.name != LEARNING)
         return frozenset([question, *inner])
 
-    def fit(self, lacking: Lacking, like: Lacking | None = None) -> ScoredGroup:
+    def fit(self, lacking: Lacking, like: Lacking | None = None, to_match: float = -np.inf) -> ScoredGroup:
         """Starting from the fit of another."""
         if lacking not in self.fits:
             starts = None if like is None else self.fits[like].starts
-            self.fits[lacking] = scored_group(self.family.without(lacking), self.seed, starts)
+            self.fits[lacking] = scored_group(self.family.without(lacking), self.seed, starts, to_match)
             if not np.isfinite(self.fits[lacking].evidence()[0]):
                 raise PuzzleboxError(
                     f"The likelihood of {self.family.model.name} is not a number for some subjects. `fit` shows where."
                 )
         return self.fits[lacking]
 
-    def _fit_all(self, activity: str, pairs: Iterable[tuple[Lacking, Lacking]]) -> None:
-        wanted = list(dict(pairs).items())
-        done = across_cores(lambda pair: self.fit(*pair), wanted)
+    def _fit_all(self, activity: str, pairs: Iterable[tuple[Lacking, Lacking]], against: Lacking | None = None) -> None:
+        wanted, to_match = (
+            list(dict(pairs).items()),
+            -np.inf if against is None else self.fits[against].empirical.solution.log_posterior,
+        )
+        done = across_cores(lambda pair: self.fit(*pair, to_match), wanted)
         for _ in track(activity, wanted):
             next(done)
 
@@ -95,7 +98,7 @@ class Contrasts:
             self.base,
             [self.base | self.dropping(each) for each in self.family.questions if each not in self.base],
         )
-        self._fit_all("Testing mechanisms", ((each, base) for each in nested))
+        self._fit_all("Testing mechanisms", ((each, base) for each in nested), base)
         best, before = (
             max(nested[1:] or [base], key=lambda each: self.fits[each].evidence()),
             self.fits[base].evidence()[0],
@@ -123,7 +126,7 @@ class Contrasts:
         sides = [base, *(base - {rival} for rival in questions if rival in base)]
         claims = [each for each in questions[1:] if found[each] > STRONG and each not in base]
         without = {each: [side | self.dropping(each) for side in sides] for each in claims}
-        self._fit_all("Challenging them", ((side, own[0]) for own in without.values() for side in own))
+        self._fit_all("Challenging them", ((side, own[0]) for own in without.values() for side in own), base)
         return found | {each: self.gain(sides, without[each]) for each in claims}
 
     @cached_property

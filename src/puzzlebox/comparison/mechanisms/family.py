@@ -138,7 +138,11 @@ def _opened(space: Space, mechanisms: Sequence[Mechanism], rewards: Rewards, fit
     entries = (replace(e, spread=e.unit / 2) if e.name in near - {*fitting.prior} else e for e in space.entries)
     ends = (min(rewards.lowest, rewards.neutral), max(rewards.highest, rewards.neutral))
     bounded = {each.parameter for each in mechanisms if each.among_rewards and ends[0] < ends[1]} - {*fitting.bounds}
-    return Space(tuple(entries)).changed(free=sorted(names), bounds=dict.fromkeys(bounded & names, ends))
+    bounds = dict.fromkeys(bounded & names, ends)
+    for name, *narrower in (each.narrows for each in mechanisms if each.narrows):
+        if space.knows(name) and name not in (*fitting.fix, *fitting.bounds, *fitting.prior):
+            bounds[name] = (narrower[0], narrower[1])
+    return Space(tuple(entries)).changed(free=sorted(names), bounds=bounds)
 
 
 def _held(space: Space, values: Collection[str]) -> Space:

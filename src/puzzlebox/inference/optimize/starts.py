@@ -74,7 +74,7 @@ def find_optima(objective: Objective, witness: Witness | None = None) -> Optimum
 
 
 def optima_near(objective: Objective, values: Floats) -> Optimum:
-    """The higher end of two ascents for each unit: from these values, drawn in from any bound, and from typical ones."""
+    """The higher of two ascents for each unit: from these values, drawn in from any bound, and from typical ones."""
     space, units = objective.likelihood.space, np.arange(len(values))
     centre, spread = np.array([[entry.centre, entry.spread] for entry in objective.entries]).T
     inside = space.from_link(np.clip(space.to_link(values), centre - 3 * spread, centre + 3 * spread))

@@ -5,9 +5,10 @@ from math import inf
 import jax.numpy as jnp
 from jax import Array
 
-from puzzlebox.core import Mechanism, Parameter, pull
+from puzzlebox.core import Mechanism, Parameter, pull, safe_log
 from puzzlebox.core.mechanism import LEARNING
 from puzzlebox.core.stays import Stay
+from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.free_operant.leaving_rates import Adapting, Switching, seconds
 
 _TICK = 0.1  # seconds added to a stay, since logs have stays of 0 s, where a power has no finite slope
@@ -77,7 +78,7 @@ class Lingering(Switching, part="lingering"):
 class Timing(Switching, part="timing"):
     """Stays are not exponential: the hazard rises or falls with the time since arrival.
 
-        the learner's time = ((seconds since arrival + 0.1) * switch_rate) ** stay_shape / switch_rate
+        integrated hazard = (the learner's leaving rate * (seconds since arrival + 0.1)) ** stay_shape
 
     With `constant-rate`, stays then follow a Weibull distribution. The form is ours.
     """
@@ -85,18 +86,21 @@ class Timing(Switching, part="timing"):
     stay_shape = Parameter("above 1 for stays of regular length, below for bursts", 0.0, inf, 1.0, 0.5, limit=10.0)
     embodies = Mechanism("timing", "stay_shape", "a hazard that changes within a stay", absent=1.0, confound=True)
 
-    def _warped(self, stay: Stay, seconds: Array | float) -> Array:
-        return ((stay.elapsed + seconds + _TICK) * self.switch_rate) ** self.stay_shape / self.switch_rate
+    def check(self) -> None:
+        super().check()
+        if sum("log_hazard" in vars(owner) for owner in type(self).__mro__) > 2:
+            raise PuzzleboxError("timing does not combine with a learner whose hazard changes within a stay already.")
+
+    def _log_used_up(self, stay: Stay, seconds: Array | float) -> Array:
+        return self.stay_shape * (super().log_hazard(stay, jnp.zeros(())) + jnp.log(stay.elapsed + seconds + _TICK))
 
     def log_hazard(self, stay: Stay, seconds: Array) -> Array:
-        now = self._warped(stay, seconds)
-        pace = self.stay_shape * now / (stay.elapsed + seconds + _TICK)
-        return super().log_hazard(stay, now - self._warped(stay, 0.0)) + jnp.log(pace)
+        return self._log_used_up(stay, seconds) + safe_log(self.stay_shape / (stay.elapsed + seconds + _TICK))
 
     def integrated_hazard(self, stay: Stay, seconds: Array) -> Array:
-        return super().integrated_hazard(stay, self._warped(stay, seconds) - self._warped(stay, 0.0))
+        then, now = (jnp.exp(jnp.minimum(self._log_used_up(stay, each), 200)) for each in (0.0, seconds))
+        return now - then
 
     def time_to_leave(self, stay: Stay, integrated: Array) -> Array:
-        then = self._warped(stay, 0.0) + super().time_to_leave(stay, integrated)
-        since_arrival = (then * self.switch_rate) ** (1 / self.stay_shape) / self.switch_rate - _TICK
-        return jnp.maximum(since_arrival - stay.elapsed, 0.0)
+        growth = jnp.log1p(integrated * jnp.exp(-self._log_used_up(stay, 0.0))) / self.stay_shape
+        return (stay.elapsed + _TICK) * jnp.expm1(growth)

@@ -102,7 +102,9 @@ class ChoiceKernel(Model, part="choice-kernel"):
 
     kernel_rate = rate("how fast the kernel follows choices", 0.2)
     kernel_weight = pull("the pull towards an option that was always chosen")
-    embodies = Mechanism("habit", "kernel_weight", "a habit formed by recent choices", confound=True)
+    embodies = Mechanism(
+        "habit", "kernel_weight", "a habit formed by recent choices", confound=True, narrows=("kernel_rate", 0.0, 0.5)
+    )
 
     def start(self) -> None:
         super().start()
@@ -128,11 +130,47 @@ class SecondKernel(Model, part="second-kernel"):
 
     second = _SlowKernel
     embodies = Mechanism(
-        "second-habit", "second_kernel_weight", "a second habit on another timescale", within="habit", rival=True
+        "second-habit",
+        "second_kernel_weight",
+        "a second habit on another timescale",
+        within="habit",
+        rival=True,
+        narrows=("second_kernel_rate", 0.0, 0.5),
     )
 
     def preferences(self, trial: Trial) -> Array:
         return super().preferences(trial) + self.second.preferences(trial)  # type: ignore[arg-type, call-arg]
+
+
+class Fatigue(Model, part="fatigue"):
+    """Choices grow more random as a session goes on, or less so.
+
+        log odds *= exp(-fatigue * (steps so far / session_length - 1 / 2))
+
+    The change stops at twice `session_length`. The form is ours.
+    """
+
+    order = 7
+
+    fatigue = pull("the fall over a session in the logarithm of choice's sharpness", spread=0.5, limit=5.0)
+    session_length = Parameter(
+        "the usual number of steps between resets of memory", 0.0, typical=lambda rewards: rewards.steps, fixed=True
+    )
+    embodies = Mechanism("fatigue", "fatigue", "a change in the randomness of choice over a session")
+
+    def start(self) -> None:
+        super().start()
+        self.sharpness, self.steps_taken = jnp.exp(self.fatigue / 2), jnp.zeros(())
+
+    def preferences(self, trial: Trial) -> Array:
+        return self.sharpness * super().preferences(trial)
+
+    def notice(self, trial: Trial) -> None:
+        super().notice(trial)
+        self.steps_taken += 1
+        self.sharpness *= jnp.where(
+            self.steps_taken <= 2 * self.session_length, jnp.exp(-self.fatigue / self.session_length), 1.0
+        )
 
 
 class EpsilonGreedy(ValueLearner, part="epsilon-greedy"):

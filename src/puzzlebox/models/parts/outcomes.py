@@ -1,11 +1,13 @@
 """Parts that change what an outcome counts for."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from puzzlebox.core import Mechanism, Parameter, Trial, rate
-from puzzlebox.core.mechanism import LEARNING
+from puzzlebox.core.mechanism import LEARNING, Embodied
 from puzzlebox.core.rewards import at_several_levels
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
@@ -103,7 +105,7 @@ class Utility(ErrorDriven, part="utility"):
     curvature = Parameter("the power of the utility function: below 1, large payoffs count for less", 0.0, 2.0, 0.8)
     loss_aversion = Parameter("how many times more a loss counts than a gain", 0.0, typical=1.0, spread=1.0, limit=10.0)
     reference_reward = reference("the gain that equals its own utility")
-    embodies = (
+    embodies: ClassVar[Embodied] = (
         Mechanism("curvature", "curvature", "a bend in the worth of payoffs", absent=1.0, within=LEARNING),
         Mechanism("loss-aversion", "loss_aversion", "unequal weight on losses and gains", absent=1.0, within=LEARNING),
     )
