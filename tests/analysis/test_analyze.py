@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from confounds import STUDIES
 
 import puzzlebox as pb
 from puzzlebox.analysis.candidates import candidates_for
@@ -23,7 +24,8 @@ def coins(share, subjects=10, trials=300, seed=0):
 
 def test_it_names_the_model_that_made_the_data(analysis):
     assert analysis.model == "q-learning+forgetting"
-    assert "q-learning+forgetting" in analysis.answer[0]
+    assert analysis.mechanisms.present == ["learning", "forgetting"]
+    assert "forgetting" in analysis.answer[0]
     means = analysis.group.query("term == 'mean'").set_index("parameter")
     for name in ("learning_rate", "forgetting_rate"):
         assert means.at[name, "lower"] < 0.4 < means.at[name, "upper"]
@@ -40,7 +42,17 @@ def test_the_subject_who_chose_at_random_is_marked(analysis):
 
 def test_the_folder_holds_the_tables_and_loads_as_a_fit(analysis, learners, tmp_path):
     analysis.save(tmp_path)
-    expected = ["comparison", "parameters", "group", "trials", "summary", "checks", "recovery", "confusion"]
+    expected = [
+        "mechanisms",
+        "comparison",
+        "parameters",
+        "group",
+        "trials",
+        "summary",
+        "checks",
+        "recovery",
+        "confusion",
+    ]
     assert {"report.html", "run.json", *(f"{name}.csv" for name in expected)} <= {f.name for f in tmp_path.iterdir()}
     loaded = pb.load(tmp_path)
     assert loaded.model == analysis.model
@@ -55,7 +67,8 @@ def test_a_label_stays_text(analysis):
 
 
 @pytest.mark.parametrize(
-    ("share", "model", "headline"), [(0.5, "random", "No model beats chance"), (0.7, "random+bias", "biased coin")]
+    ("share", "model", "headline"),
+    [(0.5, "random", "not shown, nor is any other"), (0.7, "random+bias", "a fixed preference")],
 )
 def test_coins_are_reported_as_coins(share, model, headline):
     result = pb.analyze(coins(share))
@@ -63,6 +76,24 @@ def test_coins_are_reported_as_coins(share, model, headline):
     assert headline in result.answer[0]
     assert headline in result.html
     assert "could not be" not in result.html
+
+
+def test_a_drug_that_changes_only_habit_is_reported_so():
+    result = pb.analyze(STUDIES["drug-on-habit"](np.random.default_rng(0)).table, effect="drug")
+    assert result.answer[0].endswith("The predictor drug[treated vs placebo] raises kernel_weight.")
+    assert {"kernel_weight", "lapse", "initial_value"} <= {
+        *result.group.query("term.str.startswith('drug')")["parameter"]
+    }
+    assert "What the predictors move" in result.html
+    assert "could not be" not in result.html
+
+
+def test_the_winner_of_a_list_is_not_called_a_mechanism():
+    table = STUDIES["habit"](np.random.default_rng(0)).table
+    result = pb.analyze(table, model=["q-learning", "q-learning+forgetting"])
+    assert result.model == "q-learning+forgetting"
+    assert "forgetting" not in result.answer[0]
+    assert "does not declare habit" in " ".join(result.answer)
 
 
 def test_subjects_who_never_stray_are_no_evidence_of_learning():
@@ -182,9 +213,7 @@ def test_it_finds_the_pavlovian_bias(real_data):
 
 @pytest.mark.slow
 def test_the_mice_forget(real_data):
-    forgets = pb.analyze(real_data / "mice-baited/trials.csv").comparison["model"].str.contains("forgetting")
-    assert forgets.any()
-    assert forgets.is_monotonic_decreasing
+    assert "forgetting" in pb.analyze(real_data / "mice-baited/trials.csv").mechanisms.present
 
 
 def test_a_small_steady_lead_does_not_beat_a_simpler_model():

@@ -16,19 +16,22 @@ def test_the_generating_model_wins_and_the_criteria_follow_their_definitions():
     assert not result.rivals
     expected = [maximum, 2 * 24 - 2 * maximum, 24 * np.log(200) - 2 * maximum]
     np.testing.assert_allclose(ranked.loc["q-learning", ["log_likelihood", "aic", "bic"]], expected)
-    assert ranked.loc["random", "held_out_log_likelihood"] == pytest.approx(-12 * 100 * np.log(2))
+    assert ranked.loc["random", "held_out_log_likelihood"] == pytest.approx(-12 * 200 * np.log(2))
     gaps = result.by_subject["random"] - result.by_subject["q-learning"]
     assert ranked.loc["random", "gap_standard_error"] == pytest.approx(12 * gaps.sem())
     assert ranked.loc["q-learning", "protected_exceedance"] > 0.95
 
 
-def test_later_trials_are_predicted_from_earlier_ones_alone():
-    table = pb.simulate("q-learning", "reversal", trials=200)
+@pytest.mark.parametrize("reset_on", ["session", "block"])
+def test_each_fifth_of_a_lone_session_is_predicted_by_a_fit_that_only_lived_through_it(reset_on):
+    table = pb.simulate("q-learning", "reversal", trials=200).assign(block=np.arange(200) // 70)
     expected = 0.0
-    for seen, until in ((100, 150), (150, 200)):
-        fitted = pb.fit("q-learning", table.head(seen), method="map").parameters
-        expected += pb.replay("q-learning", table, fitted)["log_likelihood"][seen:until].sum()
-    assert pb.compare(["q-learning"], table)["held_out_log_likelihood"][0] == pytest.approx(expected, abs=1e-4)
+    for fifth in range(5):
+        left_out = np.arange(200) // 40 == fifth
+        fitted = pb.fit("q-learning", table.assign(scored=~left_out), method="map", reset_on=reset_on).parameters
+        expected += pb.replay("q-learning", pb.read(table, reset_on=reset_on), fitted)["log_likelihood"][left_out].sum()
+    found = pb.compare(["q-learning"], table, reset_on=reset_on)["held_out_log_likelihood"][0]
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_sessions_are_predicted_from_the_subjects_other_sessions():
@@ -80,9 +83,8 @@ def test_one_name_can_be_freed_without_a_list():
     assert pb.compare(["q-learning"], table, free="initial_value")["n_parameters"].tolist() == [3]
 
 
-def test_random_effects_take_half_of_each_subjects_bic_as_evidence():
+def test_random_effects_take_each_subjects_held_out_likelihood_as_evidence():
     table = pb.simulate("q-learning", "reversal", {"inverse_temperature": 1.5}, subjects=8, trials=100)
-    learning = pb.fit("q-learning", table).parameters["log_likelihood"] - np.log(100)
-    expected = pb.select_models({"q-learning": learning, "random": np.full(8, 100 * np.log(0.5))}).table
-    found = pb.compare(["q-learning", "random"], table).table.set_index("model")
+    result = pb.compare(["q-learning", "random"], table)
+    expected, found = pb.select_models(result.by_subject).table, result.table.set_index("model")
     assert found["frequency"][expected["model"]].tolist() == pytest.approx(expected["frequency"].tolist(), abs=1e-4)

@@ -13,6 +13,7 @@ from puzzlebox.models.catalogue import catalogue, needs
 from puzzlebox.simulation.simulator import space_in
 
 LEARNERS = {name: member for name, member in catalogue("learner").items() if issubclass(member, pb.Model)}
+PARTS = {name: member for name, member in catalogue("part").items() if issubclass(member, pb.Model)}
 
 
 def host_of(part):
@@ -21,7 +22,7 @@ def host_of(part):
 
 
 TASKS = {name: member.example_task for name, member in LEARNERS.items()}
-TASKS |= {f"{host_of(part)}+{name}": part.example_task for name, part in catalogue("part").items()}
+TASKS |= {f"{host_of(part)}+{name}": part.example_task for name, part in PARTS.items()}
 WITH_LIKELIHOOD = [name for name in TASKS if pb.model(name).has_likelihood]
 
 
@@ -109,3 +110,16 @@ def test_a_model_without_a_likelihood_simulates_and_says_so(name):
     assert np.isfinite(table["reward"]).all()
     with pytest.raises(pb.PuzzleboxError, match="no likelihood"):
         pb.fit(name, table)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, part in PARTS.items() if len(part.embodied()) > len(needs(part)[0].embodied())]
+)
+def test_a_part_whose_mechanisms_are_switched_off_leaves_its_learner_as_it_was(name):
+    case, host = case_of(f"{host_of(PARTS[name])}+{name}"), pb.model(host_of(PARTS[name]))
+    shared = {key: value for key, value in case.parameters.items() if key in host.declared()}
+    own = [each for each in case.likelihood.model.embodied() if each not in host.embodied() and each.absent is not None]
+    off = {each.parameter: shared.get(each.absent, each.absent) for each in own}
+    others = {key: value for key, value in case.parameters.items() if not key.startswith(tuple(off))}
+    found = pb.log_likelihood(case.likelihood.model, case.table, others | off)
+    assert found == pytest.approx(pb.log_likelihood(host, case.table, shared), abs=1e-8)

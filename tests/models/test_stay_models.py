@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize_scalar
-from scipy.stats import fisk
+from scipy.stats import fisk, kstest, weibull_min
 
 import puzzlebox as pb
 
@@ -170,3 +170,27 @@ def test_vigour_finds_the_pace_that_earns_most(task, chance):
 def test_models_for_simulation_say_that_they_have_no_likelihood(model):
     with pytest.raises(pb.PuzzleboxError, match="no likelihood"):
         pb.fit(model, EVENTS)
+
+
+def test_fading_dwelling_and_lingering():
+    learned, dwelt, paid, stayed, hazards = 0.0, 0.0, 0, 0.0, []
+    for place, duration, reward, leaves in SEGMENTS:
+        hazards.append(rate_at(place, learned + 0.7 * dwelt) * exp(-0.9 * paid))
+        first_share = 1 / (1 + exp(-0.3 - learned - 0.7 * dwelt))
+        learned = learned * exp(-0.2 * duration) + 2 * 0.5 * reward * ((place == 0) - first_share)
+        stayed, paid = stayed + duration, max(paid, reward)
+        if leaves:
+            dwelt, stayed, paid = dwelt + (1 - exp(-stayed / 5)) * (1 - 2 * place - dwelt), 0.0, 0
+    given = {"learning_rate": 0.5, "fading_rate": 0.2, "dwelling_weight": 0.7, "dwelling_time": 5, "lingering": 0.9}
+    assert_hazards("transition-rate+fading+dwelling+lingering", given, hazards)
+
+
+def test_timing_gives_weibull_stays_in_replay_and_in_simulation():
+    first, second = (weibull_min(1.7, loc=-0.1, scale=1 / rate_at(place, 0)) for place in (0, 1))
+    expected = first.logpdf(3) + second.logpdf(4) + first.logsf(3) - 2 * first.logsf(0) - second.logsf(0)
+    given = START | {"stay_shape": 1.7}
+    assert pb.log_likelihood("constant-rate+timing", EVENTS, given) == pytest.approx(expected)
+    events = pb.simulate("constant-rate+timing", "concurrent-vi(duration=6000)", given, seed=1)
+    rows = pb.replay("constant-rate", events, START).query("location == 0")
+    stays = rows.groupby("stay")["duration"].sum()[:-1]
+    assert kstest(first.sf(stays) / first.sf(0), "uniform").pvalue > 0.01

@@ -125,11 +125,11 @@ def test_the_network_learns_a_rule_and_never_sees_what_it_predicts(monkeypatch):
     scores = ceiling.network_held_out(likelihood, folds, 0)
     assert scores.sum() / folds.n_choices.sum() == pytest.approx(0.9 * np.log(0.9) + 0.1 * np.log(0.1), abs=0.06)
 
-    # The first piece ends by trial 111, so nothing later may change its score.
-    spoilt = replace(data, choice=np.where(data.table["trial"] > 111, 0, data.choice).astype(np.int32))
+    # The ninth piece ends by trial 181, and is left out together with all that follows.
+    spoilt = replace(data, choice=np.where(data.table["trial"] > 181, 0, data.choice).astype(np.int32))
     again = ceiling.network_held_out(Likelihood.of(likelihood.model, spoilt, "subject"), folds, 0)
-    assert again[::10] == pytest.approx(scores[::10], rel=1e-9)
-    assert again[1::10] != pytest.approx(scores[1::10])
+    assert again[8::10] == pytest.approx(scores[8::10], rel=1e-9)
+    assert again[9::10] != pytest.approx(scores[9::10])
 
 
 def test_drift_takes_animals_as_the_unit(sticky):

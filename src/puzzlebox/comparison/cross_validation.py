@@ -16,7 +16,7 @@ from puzzlebox.inference.units import Units, unit_starts
 
 FOLDS = 5
 _PIECES = 2  # of a fifth, between which standard errors are taken where there are few subjects
-_CUTS = np.linspace(0, 1, FOLDS * _PIECES + 1)
+_CUTS = np.arange(FOLDS * _PIECES + 1)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ class Folds:
                 training += [ranges[fold_of != fold] for fold in range(fold_of.max() + 1)]
             else:
                 start, stop = edges
-                cuts = start + np.searchsorted(scored[start:stop], scored[start] + _CUTS * np.ptp(scored[edges]))
+                cuts = start + np.searchsorted(
+                    scored[start:stop], scored[start] + _CUTS * np.ptp(scored[edges]) // _CUTS[-1]
+                )
                 cuts[-1] = stop
                 pieces += zip(len(training) + np.arange(len(cuts) - 1) // _PIECES, cuts[:-1], cuts[1:], strict=True)
                 for opens, closes in pairwise(cuts[::_PIECES]):

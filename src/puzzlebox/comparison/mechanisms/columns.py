@@ -14,7 +14,7 @@ from puzzlebox.data.vocabulary import ROLES, YES_NO
 from puzzlebox.simulation.agreement import Past
 
 _NOT_SHOWN_BEFORE = re.compile(r"rt|rating|cut_off|next_.+|(reward|p|mean|rate)_.+", re.IGNORECASE)
-_MOST_ROWS, _MOST_LEVELS, _MOST_OPTIONS, _MOST_FOUND = 40_000, 6, 8, 6
+_MOST_ROWS, _MOST_LEVELS, _MOST_OPTIONS, _MOST_STIMULI = 40_000, 6, 8, 6
 _CHANCE = 1e-4  # of pointing out a column that predicts nothing
 _NOTABLE, _CLEAR = 0.04, 0.1  # partial correlations with the choice
 _FRESH = 0.5  # the share of its variance that earlier trials leave open
@@ -62,7 +62,7 @@ def predictive_columns(data: Trials, passed_over: Collection[str]) -> list[Predi
             columns[name], fresh[name] = left, (left**2).sum() > _FRESH * (whole**2).sum()
             fresh[name] &= not _is_copy(values[free], trials.choice[free], subject)
     found, chance = list[Predictive](), _CHANCE / max(len(columns), 1)
-    while columns and len(found) < _MOST_FOUND:
+    while columns and sum(each.is_stimulus for each in found) < _MOST_STIMULI:
         ties = {name: _tie(left, targets[0], subject, chance) for name, left in columns.items()}
         name = max(ties, key=lambda name: ties[name] * (1 + fresh[name]))
         if ties[name] < _NOTABLE:
@@ -73,13 +73,13 @@ def predictive_columns(data: Trials, passed_over: Collection[str]) -> list[Predi
             continue
         is_stimulus = fresh[name] and ties[name] > _CLEAR and (tells > _NOTABLE or name_key(name) == "stimulus")
         found.append(Predictive(name, ties[name], is_stimulus and not trials.step.any()))
-        if is_stimulus:
-            targets = [_beyond(_basis(left), each) for each in targets]
-        columns = {
-            n: rest
-            for n, own in columns.items()
-            if ((rest := _beyond(_basis(left), own)) ** 2).sum() > 0.01 * (own**2).sum()
+        basis = _basis(left)
+        rests = {
+            n: rest for n, own in columns.items() if ((rest := _beyond(basis, own)) ** 2).sum() > 0.01 * (own**2).sum()
         }
+        # Holding a consequence of the choice constant would hide its causes.
+        columns = rests if is_stimulus else {n: columns[n] for n in rests}
+        targets = [_beyond(basis, each) for each in targets] if is_stimulus else targets
     return found
 
 

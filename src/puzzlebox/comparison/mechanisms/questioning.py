@@ -41,7 +41,7 @@ _COLUMNS = [
     "term",
     "meaning",
 ]
-_MOST_OPTIONS = 24
+_MOST_OPTIONS, _MOST_NAMED = 24, 6
 
 
 def mechanisms(
@@ -187,7 +187,7 @@ def _notes(contrasts: Contrasts, seen: list[Predictive], with_effects: Likelihoo
             "choice, and tells which option pays. If it was not shown, name the stimuli with --stimuli, or give none."
         )
         notes.append(Note(text, "assumed", "stimuli"))
-    if unread := [f"{each.name} (r = {each.correlation:.2f})" for each in seen if not each.is_stimulus]:
+    if unread := [f"{each.name} (r = {each.correlation:.2f})" for each in seen if not each.is_stimulus][:_MOST_NAMED]:
         text = (
             f"Beyond earlier trials, the choice goes with {joined(unread)}, which no model here reads. If that was "
             "shown before the choice, name it with --stimuli; if it is a condition, with --effect."
