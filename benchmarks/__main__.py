@@ -15,6 +15,7 @@ ALL = (
     "optimum",
     "calibration",
     "truthfulness",
+    "signals",
     "library",
     "commands",
     "reading",

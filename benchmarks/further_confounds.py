@@ -107,6 +107,26 @@ def drug_on(rng, present=(), **treated_have):
     return Study(in_groups(table, treated), present, ("learning_rate", "asymmetry"))
 
 
+def drug_within(rng):
+    """Each subject learns fast on one visit and slowly on the other."""
+    own = people(rng, 14, beta=5)
+    visits = [
+        choices(rng, 200, rate=own["rate"] * factor, beta=own["beta"]).assign(session=drug, drug=drug)
+        for factor, drug in ((1, "placebo"), (0.27, "treated"))
+    ]
+    return Study(pd.concat(visits, ignore_index=True), ("learning_rate",), ("habit", *PLAIN, "inverse_temperature"))
+
+
+def sessions_differ(rng):
+    days = [choices(rng, 150, **people(rng, 8, rate_sd=1.0)).assign(session=day) for day in range(4)]
+    return Study(pd.concat(days, ignore_index=True), ("learning",), ("habit", *PLAIN))
+
+
+def coins(rng):
+    table = choices(rng, 200, rate=np.zeros(20), beta=0)
+    return Study(table, absent=("learning", "habit", "side-bias", "last-choice"))
+
+
 def laser_on_side(rng):
     """On a quarter of the trials it pulls to one side."""
     lit, learner = rng.random((201, 20, 1)) < 0.25, delta(rng, 20)
@@ -134,6 +154,8 @@ FURTHER = {
     "last-choice": lambda rng: plain(rng, 200, ("last-choice",), (*PLAIN, "habit"), habit=0.8, habit_rate=1.0),
     "unequal-rewards": lambda rng: plain(rng, sizes=(2.0, 1.0), habit=1.0, start=0.5),
     "daily-bias": daily_bias,
+    "sessions-differ": sessions_differ,
+    "coins": coins,
     "some-guess": some_guess,
     "forgetting-to-half": lambda rng: other(
         rng, delta(rng, start=0.5, fading=0.3), ("forgetting",), ("habit", "asymmetry"), trials=300
@@ -159,5 +181,6 @@ FURTHER = {
     "operant-timing": lambda rng: Study(operant(rng, 0.0), ("timing",), ("learning", "habit")),
     "drug-on-lapses": lambda rng: drug_on(rng, lapse=0.25),
     "drug-on-forgetting": lambda rng: drug_on(rng, ("forgetting_rate",), forgetting=0.3),
+    "drug-within": drug_within,
     "laser-on-side": laser_on_side,
 }  # fmt: skip

@@ -71,7 +71,7 @@ def test_a_label_stays_text(analysis):
     [(0.5, "random", "not shown, nor is any other"), (0.7, "random+bias", "a fixed preference")],
 )
 def test_coins_are_reported_as_coins(share, model, headline):
-    result = pb.analyze(coins(share))
+    result = pb.analyze(coins(share, seed=1))
     assert result.model == model
     assert headline in result.answer[0]
     assert headline in result.html
@@ -81,9 +81,9 @@ def test_coins_are_reported_as_coins(share, model, headline):
 def test_a_drug_that_changes_only_habit_is_reported_so():
     result = pb.analyze(STUDIES["drug-on-habit"](np.random.default_rng(0)).table, effect="drug")
     assert result.answer[0].endswith("The predictor drug[treated vs placebo] raises kernel_weight.")
-    assert {"kernel_weight", "lapse", "initial_value"} <= {
-        *result.group.query("term.str.startswith('drug')")["parameter"]
-    }
+    assert {"lapse", "initial_value"} <= {*result.mechanisms.table.query("mechanism == 'effect'")["parameter"]}
+    assert result.model == "q-learning+choice-kernel"
+    assert "may be standing in" not in result.html
     assert "What the predictors move" in result.html
     assert "could not be" not in result.html
 

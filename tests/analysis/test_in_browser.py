@@ -45,7 +45,7 @@ def test_the_report_fits_the_screen_and_needs_nothing_else(browser, request, res
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda complaint: complaints.append(complaint))
     page.goto(path.as_uri())
-    assert page.locator("section").count() == 8
+    assert page.locator("section").count() == 9
     assert page.locator("svg").count() >= 5
     assert page.evaluate(FAULTS) == []
     assert (requests, complaints) == ([path.as_uri()], [])

@@ -17,6 +17,7 @@ from puzzlebox.inference.hierarchical.scoring import scored_group
 from puzzlebox.inference.likelihood import Likelihood
 
 QUICK = [*STUDIES, "tiring", "last-choice", "daily-bias", "sounds", "go-bias", "operant-timing", "laser-on-side"]
+QUICK += ["coins", "drug-within", "sessions-differ"]
 
 
 def study(name, seed=0):
@@ -70,6 +71,7 @@ def test_model_free_learners_are_not_given_a_model_that_plans():
 
 def test_the_unit_of_reward_changes_no_evidence():
     table = study("quick-learners").table
+    assert pb.mechanisms(table.assign(reward=table["reward"] + 100)).present == ["learning"]
     plain, scaled = (pb.mechanisms(table.assign(reward=table["reward"] * size)) for size in (1, 250))
     np.testing.assert_allclose(scaled["log_evidence"], plain["log_evidence"], atol=0.5)
 
@@ -129,6 +131,20 @@ def test_only_what_looks_like_a_stimulus_is_taken_for_one():
     found = {each.name: each.is_stimulus for each in predictive_columns(pb.read(more, ignore=list(consequences)), ())}
     assert {name for name, taken in found.items() if taken} == {"first_db", "second_db"}
     assert not found.keys() & {"noise", "correct"}
+
+
+def test_a_stimulus_of_labels_makes_no_side_bias():
+    generator = np.random.default_rng(0)
+    high = generator.random(3000) < 0.5
+    right = generator.random(3000) < np.where(high, 0.85, 0.15)
+    table = {
+        "subject": np.arange(3000) // 300,
+        "choice": np.where(right, "right", "left"),
+        "reward": 1 * (right == high),
+    }
+    found = pb.mechanisms(pd.DataFrame(table | {"pitch": np.where(high, "high", "low")}), column={"state": "none"})
+    assert found.present == ["stimulus"]
+    assert "takes pitch[low] to have been shown" in found.verdict
 
 
 def test_a_column_that_no_model_reads_is_pointed_out(tmp_path, capsys):

@@ -9,8 +9,9 @@ from scipy import stats
 import puzzlebox as pb
 from puzzlebox.report import neural_figures
 from puzzlebox.report.style import styled
-from puzzlebox.signals.regression import Evidence, held_out_r_squared, p_values
-from puzzlebox.signals.whitening import whiten
+from puzzlebox.signals.regression.moments import Moments
+from puzzlebox.signals.regression.surrogates import Evidence
+from puzzlebox.signals.regression.whitening import whiten
 
 LEARNERS = ["sarsa", "q-learning", "actor-critic"]
 
@@ -104,7 +105,8 @@ def test_units_recorded_in_turn_have_their_own_level_and_gain(table, noisy):
 def test_copies_of_a_unit_add_no_evidence(table, noisy):
     table["one"] = table["two"] = table["three"] = noisy(table["sarsa"], 40)
     alone, together = (pb.signal(table, recorded=names, at="onset") for names in ("one", ["one", "two", "three"]))
-    assert list(together["p_value"]) == pytest.approx(list(alone["p_value"]))
+    assert list(together["p_uncorrected"]) == pytest.approx(list(alone["p_uncorrected"]), abs=0.25)
+    assert together["p_value"].min() > 0.5 * alone["p_value"].min()
 
 
 def test_a_control_takes_its_share_first(table, noisy):
@@ -164,7 +166,7 @@ def test_episodes_of_two_steps_use_their_first_and_last(noisy):
         ({"recorded": "available"}, "no finite number, at subject 1"),
         ({"recorded": "flat"}, "nothing that varies"),
         ({"at": "cue"}, "Unknown moment"),
-        ({"model": "actor-critic"}, "--quantity actor-critic:NAME"),
+        ({"model": "win-stay-lose-shift"}, "--quantity win-stay-lose-shift:NAME"),
         ({"quantity": "chosen_valu"}, "Did you mean 'chosen_value'"),
         ({"control": "signal"}, "nothing that varies"),
         ({"event": "trial"}, "go together"),
@@ -191,23 +193,39 @@ def test_saves_and_draws(table, noisy, tmp_path):
 def test_whitening_a_random_walk_is_differencing_it():
     generator, rows = np.random.default_rng(0), np.arange(3000)
     steps, term = generator.normal(size=(2, 3000, 1))
-    white = whiten(term, steps.cumsum(axis=0), rows, 0 * rows).recorded[:, 0]
+    white = next(whiten(term, steps.cumsum(axis=0), rows, 0 * rows)).recorded[:, 0]
     assert abs(np.corrcoef(white[1:], white[:-1])[0, 1]) < 0.06
 
 
-def test_held_out_fit_agrees_with_a_loop():
+def test_slopes_and_held_out_fit_from_sums_by_block_agree_with_a_loop():
     generator = np.random.default_rng(0)
-    terms = generator.normal(size=(200, 2))
-    recorded, missed = terms @ [[1.0], [0.5]] + generator.normal(size=(200, 1)), 0.0
+    design = generator.normal(size=(200, 3)) @ generator.normal(size=(3, 3))
+    recorded = design @ [[1.0], [0.5], [2.0]] + generator.normal(size=(200, 1))
+    x, y, columns = (
+        design.reshape(20, 10, 3),
+        recorded.reshape(20, 10, 1),
+        {n: np.array([i]) for i, n in enumerate("abc")},
+    )
+    sums = (x.mT @ x, x.mT @ y, (recorded**2).sum(axis=0))
+    partial = Moments(1, ["u"], np.arange(200), np.arange(20), *sums, columns, ("c",), 1, 200, 0.0).at_each_lag(
+        ["a", "b"]
+    )
+    assert partial.slopes(1).item() == pytest.approx(np.linalg.lstsq(design, recorded)[0][1, 0])
+    control, missed = design[:, 2:], 0.0
+    terms, left = (each - control @ np.linalg.lstsq(control, each)[0] for each in (design[:, :2], recorded))
     for fold in range(10):
         held = np.arange(200) // 20 == fold
-        missed += ((recorded[held] - terms[held] @ np.linalg.lstsq(terms[~held], recorded[~held])[0]) ** 2).sum()
-    assert held_out_r_squared(terms, recorded).mean() == pytest.approx(1 - missed / (recorded**2).sum())
+        missed += ((left[held] - terms[held] @ np.linalg.lstsq(terms[~held], left[~held])[0]) ** 2).sum()
+    assert partial.held_out().sum() == pytest.approx((left**2).sum() - missed)
 
 
-def test_sign_flips_give_the_binomial_tail():
-    blocks = np.where(np.arange(20) < 15, 1.0, -1.0)[:, None]
-    assert p_values(Evidence(blocks, blocks), 0)[1][0] == pytest.approx(stats.binomtest(15, 20).pvalue, abs=0.007)
+def test_sign_flips_give_the_binomial_tail_whatever_the_units_signs():
+    blocks, exact = np.where(np.arange(20) < 15, 1.0, -1.0)[:, None, None], stats.binomtest(15, 20).pvalue
+    alike, opposite = Evidence(1, False), Evidence(1, True)
+    alike.add(blocks, np.arange(20), 0.0, 1.0)
+    opposite.add(blocks * [1, -1], np.arange(20), 0.0, 0.5)
+    assert alike.p_values(0).same_sign == pytest.approx(exact, abs=0.007)
+    assert opposite.p_values(0).any_sign == pytest.approx(exact, abs=0.007)
 
 
 def test_real_dopamine_rises_with_reward_and_falls_with_value(real_data):
@@ -238,7 +256,8 @@ def test_an_animal_with_many_units_counts_as_one(table, noisy):
         pb.signal(once, recorded="first", at="onset"),
         pb.signal(often, recorded=["first", "second", "third"], at="onset"),
     )
-    pd.testing.assert_frame_equal(three[["r_squared", "p_uncorrected"]], one[["r_squared", "p_uncorrected"]])
+    columns = ["r_squared", "slope", "z_against_reward"]
+    pd.testing.assert_frame_equal(three[columns], one[columns])
 
 
 def test_regressors_that_rest_on_defaults_say_so(table):

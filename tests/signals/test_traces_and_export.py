@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.io import loadmat
 
 import puzzlebox as pb
 from puzzlebox.report.neural_figures import time_course
-from puzzlebox.signals.traces import bin_edges, cut
+from puzzlebox.signals.traces import around, bin_edges, binned
 
 
 @pytest.fixture
@@ -38,7 +39,12 @@ def test_a_response_is_found_at_its_lags_and_nowhere_else(timed, tmp_path):
 def test_bins_are_means_of_their_samples(timed):
     time = np.arange(0, 100, 0.05)
     trace = pd.DataFrame({"mouse": "2", "time": time, "dff": np.where(np.isclose(time, 8.0), np.nan, time)})
-    means = cut(trace, ["dff"], pb.read(timed), "cue_time", bin_edges((-0.2, 0.2), 0.2))["dff"]
+    trials = pb.read(timed)
+    stretches, starts = (
+        binned(trace, ["dff"], trials, "cue_time", bin_edges((-0.2, 0.2), 0.2)),
+        trials.table["cue_time"] - 0.2,
+    )
+    means = np.hstack([around(stretches, starts.to_numpy(), np.array([lag]), 1) for lag in (0, 1)])
     assert np.isnan(means[:200]).all() and np.isnan(means[225:]).all()
     np.testing.assert_allclose(means[200:202], [[3.875, 4.075], [7.875, 8.1]])
 
@@ -96,6 +102,27 @@ def test_nilearn_builds_a_design_matrix_from_the_export(timed, tmp_path):
     pulses = [own["cue_time"], np.ones(199), own["sarsa"] - own["sarsa"].mean()]
     expected = first_level.compute_regressor(pulses, "spm", frames)[0][:, 0]
     np.testing.assert_allclose(design["onset_chosen_value"], expected, atol=1e-8)
+
+
+def test_the_files_for_fsl_and_spm_hold_the_same_events(timed, tmp_path):
+    timed.loc[199, ["choice", "reward", "outcome_time"]] = np.nan
+    fix, own = {"learning_rate": 0.2, "inverse_temperature": 3.0}, timed[:199]
+    pb.export(timed, onset="cue_time", outcome="outcome_time", duration=1, format=["fsl", "spm"], fix=fix).save(
+        tmp_path
+    )
+    expected = np.column_stack([own["outcome_time"], np.ones(199), own["sarsa"] - own["sarsa"].mean()])
+    found = np.loadtxt(tmp_path / "fsl/sub-1_ses-1_task-learning_outcome_chosen_value.txt")
+    np.testing.assert_allclose(found, expected, atol=1e-8)
+    assert not np.loadtxt(tmp_path / "fsl/sub-2_ses-1_task-learning_onset_missed.txt").any()
+    conditions = loadmat(tmp_path / "spm/sub-1_ses-1_task-learning_conditions.mat")
+    assert [name.item() for name in conditions["names"][0]] == ["onset", "outcome", "onset_missed"]
+    modulators = conditions["pmod"][0, 1]
+    assert [name.item() for name in modulators["name"][0]] == ["chosen_value", "reward"]
+    np.testing.assert_allclose(
+        [conditions["onsets"][0, 1][0], modulators["param"][0, 0][0]], expected.T[::2], atol=1e-8
+    )
+    assert not any(conditions["orth"][0]) and not conditions["pmod"][0, 2]["name"].size
+    assert pb.load(tmp_path).verdict
 
 
 def test_export_refuses_what_it_cannot_write(timed, tmp_path):

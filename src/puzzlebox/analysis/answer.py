@@ -36,9 +36,9 @@ def _lead(ranking: Ranking, other: str) -> str:
 
 def _holder(findings: Findings) -> Iterator[str]:
     """How the model that holds what was found stands among the usual candidates."""
-    ranking, confounds = findings.ranking, " and the usual confounds" * bool(findings.fit.fitting.effect)
+    ranking = findings.ranking
     chosen, best, others = ranking.chosen, ranking.best, counted(len(ranking.rules) - 1, "other model")
-    yield f"The report goes on with {chosen}, which holds what was found{confounds}."
+    yield f"The report goes on with {chosen}, which holds what was found."
     if chosen == best:
         yield f"It predicts held-out data at least as well as {others}."
     elif not ranking.beats(best, chosen):

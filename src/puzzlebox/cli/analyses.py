@@ -43,7 +43,7 @@ def analyze(
         require_room(pb.Analysis, folder, overwrite, simulated := example())
         say(simulated.summary())
     with resumable(fitting, folder) as options, keeping_interim(folder):
-        result = pb.analyze(data, model=model, task=task, stimuli=_named(stimuli), thorough=thorough, **options)
+        result = pb.analyze(data, model=model, task=task, stimuli=o.named(stimuli), thorough=thorough, **options)
         show(result.mechanisms.table if result.mechanisms else None, _VERDICTS, most_rows=None)
         show(result.comparison.table, [name for name in RANKING if name not in ("log_likelihood", "aic")])
         say("\n\n".join(result.answer))
@@ -62,10 +62,6 @@ def _own_folder() -> Path:
 
     names = (Path("puzzlebox-report" + f"-{number}" * (number > 1)) for number in count(1))
     return next(name for name in names if not name.is_file() and is_free(name))
-
-
-def _named(stimuli: list[str] | None) -> list[str] | None:
-    return stimuli and [name for name in stimuli if name.lower() != "none"]
 
 
 def mechanisms(
@@ -87,7 +83,7 @@ def mechanisms(
     """
     data = load(files, reading, pb.Mechanisms, output, overwrite)
     with resumable(fitting, output) as options:
-        result = pb.mechanisms(data, model=model, parts=part or (), stimuli=_named(stimuli), **options)
+        result = pb.mechanisms(data, model=model, parts=part or (), stimuli=o.named(stimuli), **options)
         show(result.table, _VERDICTS, most_rows=None)
         finish(result, output, overwrite)
 

@@ -117,3 +117,8 @@ def named_values(option: str, pairs: list[str] | None) -> dict[str, object]:
             raise PuzzleboxError(f"{option} gives {name} twice.")
         values[name] = literal(value)
     return values
+
+
+def named(columns: list[str] | None) -> list[str] | None:
+    """Those of an option that takes `none` for an empty list."""
+    return columns and [name for name in columns if name.lower() != "none"]

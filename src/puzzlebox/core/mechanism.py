@@ -1,6 +1,9 @@
 """A claim about behaviour that a learner or a part embodies, declared so that it can be put to the test."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from puzzlebox.core.rewards import Rewards
 
 LEARNING = "learning"  # the one that is tested by hiding the rewards, whatever parameters carry it
 
@@ -22,6 +25,7 @@ class Mechanism:
     rival: bool = False  # so pliable that, unless it is shown, it stands against the others only with even odds
     among_rewards: bool = False  # its parameter is sought between the lowest and the highest reward
     narrows: tuple[str, float, float] | None = None  # a parameter's range, beyond which it would be another mechanism
+    needs: Callable[[Rewards], bool] | None = None  # of the rewards, without which it is held absent
     apart: bool = False
 
 

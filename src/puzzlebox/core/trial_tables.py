@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from puzzlebox.arrays import Columns, Integers
+from puzzlebox.arrays import Columns, Floats, Integers
 from puzzlebox.core.agent import improper
 from puzzlebox.core.layout import Layout
 from puzzlebox.core.record import Record, by_option, further_columns, numbers_for
@@ -43,7 +43,7 @@ def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ..
         columns |= {f"response:{name}": np.nan_to_num(values, nan=1.0), f"known:{name}": ~np.isnan(values)}
 
     columns |= further_columns(data.table, names, data.options, data.teaches)
-    sizes = tuple((name, Rewards.of(columns[f"column:{name}"][data.teaches])) for name in names if name in measured)
+    sizes = tuple((name, _measures(columns[f"column:{name}"][data.teaches])) for name in names if name in measured)
     rewards = replace(
         Rewards.of(reward[data.teaches]), steps=float(np.median(np.diff(data.memory_starts))), columns=sizes
     )
@@ -61,6 +61,12 @@ def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ..
         data.session_starts,
         data.memory_starts,
     )
+
+
+def _measures(column: Floats) -> Rewards:
+    """Of a column that parameters are scaled to. Unless it has both signs, 0 is no natural middle, and its mean is."""
+    found = Rewards.of(column)
+    return found if found.lowest < 0 < found.highest else replace(found, neutral=float(np.nanmean(column)))
 
 
 def _add_cut_offs(data: Trials, columns: Columns) -> tuple[str, ...]:

@@ -88,7 +88,7 @@ def load(folder: str | Path) -> Saved:
             elif run["files"][name] is not None:
                 contents[name] = _read_table(path, run)
             elif path.exists():  # a report or a figure may have been moved away
-                contents[name] = path.read_text(encoding="utf-8")
+                contents[name] = path.read_bytes() if path.suffix == ".mat" else path.read_text(encoding="utf-8")
         except Exception as error:
             raise PuzzleboxError(f"Cannot load {path}: {error}") from error
     labels = run.get("note_labels") or [()] * len(run["notes"])

@@ -22,7 +22,7 @@ from puzzlebox.results.provenance import Json
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Content: TypeAlias = "pd.DataFrame | str | Draws | Figure"
+Content: TypeAlias = "pd.DataFrame | str | bytes | Draws | Figure"
 
 FORMAT_VERSION = 2
 
@@ -138,6 +138,8 @@ def _write(content: Content, path: Path) -> None:
         write_table(content, path)
     elif isinstance(content, str):
         path.write_text(content, encoding="utf-8")
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
     elif isinstance(content, dict):
         arrays = {f"array_{place}": array for place, array in enumerate(content.values())}
         np.savez(path, allow_pickle=False, names=np.array(list(content)), **arrays)

@@ -1,6 +1,6 @@
 """Trial-wise regressors, and which model explains a recorded signal."""
 
-from puzzlebox.signals.bids import Export, export
+from puzzlebox.signals.exports.exporting import Export, export
 from puzzlebox.signals.identifying import signal
 from puzzlebox.signals.quantities import regressors
 from puzzlebox.signals.signal_result import Signal

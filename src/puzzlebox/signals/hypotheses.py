@@ -9,40 +9,53 @@ import pandas as pd
 from puzzlebox.arrays import Floats
 from puzzlebox.data import Trials
 from puzzlebox.errors import PuzzleboxError, unknown_name
-from puzzlebox.signals.quantities import READ_OUTS, forced, numbers_in, onset_error, spans
+from puzzlebox.signals.quantities import READ_OUTS, forced, numbers_in, spans
 
 At = Literal["onset", "outcome"]
 Quantities = dict[str, Floats]
 Hypotheses = dict[str, Quantities]  # the terms of each, of which the last is the one that is tested
 
-OUTCOME_ERRORS = {"prediction-error": "chosen_value", "state-error": "state_value"}
+OUTCOME_ERRORS = ("prediction-error", "state-error", "positive-errors")
+VALUE, WITHOUT_EXPECTATION = "value", ("reward", "novelty")
 _FEWEST_WORSE_CHOICES, _LEAST_WORSE_SHARE = 5, 0.02
 
 
+def expectation_at(at: At, trials: Trials, own: Quantities, model: str) -> Floats:
+    """What a learner expects: of the outcome once it has chosen, or of the trial when that begins."""
+    if at == "outcome" and "prediction_error" in own and "chosen_value" not in own:
+        return trials.reward - own["prediction_error"]
+    for name in (name for name in ("chosen_value", "state_value") if name in own):
+        return own[name]
+    wanted = "a prediction_error, " * (at == "outcome")
+    raise PuzzleboxError(
+        f"{model} notes neither {wanted}a chosen_value nor a state_value, so it has no expectation to look for. "
+        f"To test a quantity of its own, leave --model out and add --quantity {model}:NAME."
+    )
+
+
 def candidates_at(at: At, trials: Trials, own: Quantities, model: str) -> Hypotheses:
-    """The prediction errors of one fitted value learner, and their rivals."""
-    if not set(READ_OUTS.values()) <= set(own):
-        raise PuzzleboxError(
-            f"The candidates are read from a learner of values, which {model} is not. To test a quantity of its own, "
-            f"leave --model out and add --quantity {model}:NAME."
-        )
-    error = error_at(at, trials, own, "sarsa")
+    """The prediction errors of one fitted learner, and their rivals."""
+    expected = expectation_at(at, trials, own, model)
+    error = error_of(at, trials, expected)
     rivals = {"salience": np.abs(error), "novelty": own["novelty"], "reward": _rewards(at, trials)}
     if at == "onset":
-        terms = {name: own[quantity] for name, quantity in READ_OUTS.items()}
+        terms = {name: own[quantity] for name, quantity in READ_OUTS.items() if quantity in own}
         terms["positive-errors"] = np.maximum(error, 0.0)
         return {name: {name: term} for name, term in (terms | rivals).items()}
-    found = {name: {"reward": trials.reward, name: own[quantity]} for name, quantity in OUTCOME_ERRORS.items()}
-    positive = {"positive-errors reward": trials.reward, "positive-errors": own["chosen_value"]}
+    found = {"prediction-error": {"reward": trials.reward, VALUE: expected}}
+    if "state_value" in own and "chosen_value" in own:
+        found["state-error"] = {"reward": trials.reward, "state-error": own["state_value"]}
+    positive = {"positive-errors reward": trials.reward, "positive-errors": expected}
     found["positive-errors"] = {name: term * (error > 0) for name, term in positive.items()}
-    return found | {name: {name: term} for name, term in rivals.items()}
+    return found | {name: {name: term} for name, term in ({VALUE: expected} | rivals).items()}
 
 
-def error_at(at: At, trials: Trials, own: Quantities, candidate: str) -> Floats:
-    """The signed error according to a candidate. For a rival it is the error of the chosen value."""
-    if at == "onset":
-        return own[onset_error(candidate if candidate in READ_OUTS else "sarsa")]
-    return trials.reward - own[OUTCOME_ERRORS.get(candidate, "chosen_value")]
+def error_of(at: At, trials: Trials, expected: Floats) -> Floats:
+    """At the onset it is the expectation less its mean over the session, which stands for that between trials."""
+    if at == "outcome":
+        return trials.reward - expected
+    value = pd.Series(np.where(trials.teaches & (trials.step == 0), expected, np.nan))
+    return (value - value.groupby(spans(trials.session_starts)).transform("mean")).to_numpy()
 
 
 def _rewards(at: At, trials: Trials) -> Floats:
@@ -73,6 +86,8 @@ def named_candidates(
 
 def inseparable(trials: Trials, own: Quantities, used: np.ndarray) -> str:
     """Why the three learners predict the same onset errors on these rows, or nothing if they do not."""
+    if "best_value" not in own:
+        return ""
     free = used & ~forced(trials)
     if not free.any():
         return "there are no free choices"

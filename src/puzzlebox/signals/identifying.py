@@ -1,6 +1,6 @@
 """`signal`: which prediction error, if any, is a recorded signal?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Unpack, get_args
@@ -8,19 +8,36 @@ from typing import Unpack, get_args
 import numpy as np
 import pandas as pd
 
+from puzzlebox import models
 from puzzlebox.arrays import Floats
 from puzzlebox.data import Source, Trials, read_trials
 from puzzlebox.data.settings import PathLike
 from puzzlebox.errors import PuzzleboxError, unknown_name
+from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.models import ModelLike
 from puzzlebox.results import Note
-from puzzlebox.signals.hypotheses import OUTCOME_ERRORS, At, candidates_at, error_at, inseparable, named_candidates
-from puzzlebox.signals.quantities import READ_OUTS, fit_of, numbers_in, quantities_of, several
-from puzzlebox.signals.recordings import controls_of, curvature_in, recordings_of
-from puzzlebox.signals.scores import LEVEL, asymmetry, rank, standard_errors_across
+from puzzlebox.signals.hypotheses import (
+    VALUE,
+    At,
+    Hypotheses,
+    candidates_at,
+    error_of,
+    expectation_at,
+    inseparable,
+    named_candidates,
+)
+from puzzlebox.signals.kernels import kernels_of
+from puzzlebox.signals.learners import at_other_rates, learning_rates, ranked_learners
+from puzzlebox.signals.ordinary import ordinary
+from puzzlebox.signals.quantities import READ_OUTS, fit_of, quantities_of, several
+from puzzlebox.signals.recordings import HISTORY, Continuous, PerTrial, channels_in, left_out
+from puzzlebox.signals.regression.moments import Moments
+from puzzlebox.signals.scores import LEVEL, Designs, scores_of, standard_errors_across
 from puzzlebox.signals.signal_result import Signal
-from puzzlebox.signals.traces import bin_edges, cut
+from puzzlebox.signals.traces import bin_edges, table_of
+from puzzlebox.signals.units import ERROR, NEGATIVE, asymmetry, coding, reversals, shares
+from puzzlebox.signals.windows import holds, leading, windows_of
 
 
 def signal(
@@ -28,12 +45,14 @@ def signal(
     *,
     recorded: str | Sequence[str],
     at: At = "outcome",
-    model: ModelLike = "q-learning",
+    model: ModelLike | Sequence[ModelLike] = "q-learning",
     quantity: str | Sequence[str] | None = None,
     control: str | Sequence[str] | None = None,
     unit: str | None = None,
+    earlier_outcomes: bool = True,
     trace: PathLike | pd.DataFrame | None = None,
     event: str | None = None,
+    events: str | Sequence[str] | None = None,
     window: tuple[float, float] = (-0.5, 2.0),
     bin_width: float = 0.1,
     **options: Unpack[Options],
@@ -44,97 +63,143 @@ def signal(
         data: Anything that `read` accepts.
         recorded: The column with one recorded number per trial, or a column for each recorded unit.
         at: Whether it is the response to the trial's `onset` or to its `outcome`.
-        model: The learner of values that is fitted to the choices.
+        model: The learner that is fitted to the choices. Further ones are compared with it by the recording.
         quantity: Further candidates: `MODEL:QUANTITY`, a quantity of `model`, or a column of the table.
-        control: Columns whose effect is taken out first, such as a reaction time.
+        control: Columns of the trials or of the trace to allow for, such as a reaction time or a reference channel.
         unit: The column that says which unit a row was recorded from, where units were recorded one at a time.
-        trace: A table of samples with `time` in seconds. `recorded` then names its columns.
+        earlier_outcomes: False says that a number per trial has no tail of earlier outcomes in it, as for spikes.
+        trace: A table of samples with `time` in seconds, or an NWB file. `recorded` then names its columns.
         event: For a trace, the column of the trials with the time that lags count from.
+        events: Further ones: the trials' columns of times, or the trace's of counts. By default, any such times.
         window: For a trace, the first and last time around the event, in seconds.
         bin_width: For a trace, the seconds that each lag averages over.
         options: Those of `fit`, for `model`, where `map` is the default. `seed` also makes the surrogate sessions.
     """
-    fitting = Fitting.of(options, method="map")
-    asked: dict[str, object] = {
-        "recorded": recorded,
-        "at": at,
-        "model": model,
-        "quantity": quantity,
-        "control": control,
-        "unit": unit,
-    }
-    asked |= fitting.recorded
+    fitting, learners = Fitting.of(options, method="map"), models.several(model)
+    asked: dict[str, object] = {"recorded": recorded, "at": at, "model": model, "quantity": quantity}
+    asked |= {"control": control, "unit": unit, "earlier_outcomes": earlier_outcomes, **fitting.recorded}
     if at not in get_args(At):
         raise unknown_name("moment", at, get_args(At))
-    if (trace is None) != (event is None):
+    if (trace is None) != (event is None) or (events and trace is None):
         raise PuzzleboxError("--trace and --event go together: the samples, and the column of times to cut them at.")
     if not (names := several(recorded)):
         raise PuzzleboxError("Name the column that was recorded: --recorded COLUMN")
-    trials, centres = read_trials(fitting.read(data)), None
+    trials, continuous = read_trials(fitting.read(data)), None
+    plain = PerTrial(trials, at, names, np.zeros(0), unit, several(control), earlier_outcomes)
     if trace is None or event is None:
-        channels = {name: numbers_in(trials.table, name)[:, None] for name in names}
+        plain = replace(plain, values=channels_in(trials, names))
     else:
-        edges = bin_edges(window, bin_width)
-        channels, centres = cut(trace, names, trials, event, edges), np.round((edges[1:] + edges[:-1]) / 2, 9)
-        asked |= {"trace": trace, "event": event, "window": window, "bin_width": bin_width}
-    controls = controls_of(trials.table, several(control))
-    curvature = curvature_in(trials.reward) if at == "outcome" else controls[:, :0]
+        edges, series = bin_edges(window, bin_width), (*several(events), *plain.control)
+        samples = table_of(trace, [*names, *(name for name in series if name not in trials.table)])
+        continuous = Continuous.of(samples, plain, event, edges, None if events is None else several(events))
+        plain = continuous.plain
+        asked |= {"trace": trace, "event": event, "events": events, "window": window, "bin_width": bin_width}
 
-    fitted = fit_of(model, trials, fitting)
+    fitting.refuse_idle_prior()
+    fits = {each.model.name: fit_of(each, trials, fitting) for each in fitting.likelihoods(learners, trials)}
+    fitted = next(iter(fits.values()))
     own = quantities_of(fitted, trials)
-    plain = replace(fitting, fix={}, free=(), bounds={}, prior={}, effect=())
-    other = cache(lambda name: quantities_of(fit_of(name, trials, plain), trials))
-    candidates = candidates_at(at, trials, own, fitted.model)
-    candidates |= named_candidates([q for q in several(quantity) if q not in candidates], at, trials, own, other)
+    candidates = _candidates(at, trials, own, fitted, several(quantity))
     terms = {name: term for candidate in candidates.values() for name, term in candidate.items()}
-    terms |= _error_terms(at, trials, own)
-    wanted = trials.step == 0 if at == "onset" else trials.ends_episode
-    recordings, left_out = recordings_of(trials, channels, unit, terms, controls, curvature, wanted & trials.teaches)
+    designs, expectation = (
+        {name: tuple(each) for name, each in candidates.items()},
+        VALUE if VALUE in terms else next(iter(terms)),
+    )
+    recordings = continuous.moments(terms, expectation) if continuous else plain.moments(terms)
+    skipped = left_out(plain, recordings)
     # At the outcome, anything that goes with reward would pass for a response of its own, a bend at zero included.
-    given = ("reward",) * (at == "outcome")
-    scores = rank(recordings, {name: tuple(candidate) for name, candidate in candidates.items()}, given, fitting.seed)
+    scores = scores_of(recordings, designs, at == "outcome", fitting.seed)
+    every = scores.table.assign(holds=holds(scores.table, at))
+    windows = windows_of(every, at)
+    lead = leading(windows, at)
+    lag = int(every.loc[every["r_squared"].idxmax(), "lag"] if lead is None else lead["lag"])
+    table = every[every["lag"] == lag].reset_index(drop=True)
+    table = table.join(
+        ordinary(continuous.between(lag, lag + 1, baseline=False) if continuous else plain, terms, designs), on="model"
+    )
 
-    lag = _strongest_lag(scores.table)
-    table = scores.table[scores.table["lag"] == lag].reset_index(drop=True)
-    leader = table["model"][table["model"].isin([*READ_OUTS, *OUTCOME_ERRORS])].iloc[0]
-    units = asymmetry(recordings, given, f"{leader} error", f"{leader} negative", lag, fitting.seed)
+    # What follows needs one number for each trial: of a trace, the mean over the leading window.
+    if continuous:
+        plain = continuous.between(*((lag, lag + 1) if lead is None else (lead["first"], lead["last"] + 1)))
+    leader = table["model"][table["model"].isin([*READ_OUTS, "prediction-error", "state-error"])].iloc[0]
+    expected = terms[designs[leader][-1]]
+    error, shown = error_of(at, trials, expected), table.set_index("model").at[leader, "p_value"] < LEVEL
+    rates = at_other_rates(fitted, trials, at) if shown else {}
+    further = {"reward": terms["reward"], ERROR: error, NEGATIVE: np.minimum(error, 0.0), **rates}
+    further |= {name: expectation_at(at, trials, quantities_of(each, trials), name) for name, each in fits.items()}
+    detailed = plain.moments(further)
+    bends = asymmetry(detailed, at == "outcome").merge(reversals(plain, further, expected), how="left")
+
     used = np.zeros(len(trials), bool)
-    used[np.concatenate([recording.rows for recording in recordings])] = True
-    tests = f"{len(candidates)} candidates" + (f" and {len(centres)} lags" if centres is not None else "")
-    weaker = f"{units['weaker_for_negative'].sum():,} of {len(units):,}"
+    used[np.concatenate([each.rows for each in recordings])] = True
+    limit, units = inseparable(trials, own, used) if at == "onset" else "", coding(scores, designs, at == "outcome")
+    table["separable"] = ~table["model"].isin(READ_OUTS) | (not limit)
+    tests = f"{len(candidates)} candidates" + (f" and {len(continuous.centres)} lags" if continuous else "")
+    history = ", and earlier outcomes allowed for" * (HISTORY in recordings[0].controls)
+    weaker = f"{bends['weaker_for_negative'].sum():,} of {len(bends):,}"
     notes = (
         Note(
-            f"Used {used.sum():,} of {wanted.sum():,} trials. "
+            f"Used {used.sum():,} of {plain.wanted.sum():,} trials. "
             f"Values are those of {fitted.model}, fitted to the choices.",
             "method",
             "values",
         ),
+        *(continuous.notes() if continuous else ()),
         Note(
-            f"Drift was removed within each session. p_value is corrected for the {tests}. "
+            f"Drift was removed within each session{history}. "
+            f"p_value is corrected for the {tests}. "
             f"Standard errors are across {standard_errors_across(len(scores.subjects))}.",
             "method",
             "test",
         ),
-        Note(f"The response to negative errors is weaker in {weaker} recorded units.", "finding", "asymmetry"),
-        *left_out,
+        *[Note(f"The response to negative errors is weaker in {weaker} recorded units.", "finding", "asymmetry")]
+        * bool(shown),
+        *skipped,
         *fitted.notes,
     )
-    by_subject = pd.DataFrame(scores.by_subject[..., lag], pd.Index(scores.subjects, name="subject"), [*candidates])
-    limit = inseparable(trials, own, used) if at == "onset" else ""
-    lags = None if centres is None else scores.table.assign(lag=centres[scores.table["lag"]])
-    table = table.drop(columns="lag") if centres is None else table.assign(lag=centres[lag])
-    table["separable"] = ~table["model"].isin(READ_OUTS) | (not limit)
-    return Signal(table, by_subject, units, lags, limit, data=trials, options=asked, notes=notes, models=fitted.models)
+    return Signal(
+        table=_in_seconds(table, continuous),
+        by_subject=pd.DataFrame(scores.by_subject[:, lag].T, pd.Index(scores.subjects, name="subject"), [*candidates]),
+        asymmetry=bends,
+        lags=_in_seconds(every, continuous) if continuous else None,
+        inseparable=limit,
+        windows=_in_seconds(windows, continuous),
+        units=_in_seconds(units, continuous),
+        population=shares(units),
+        kernels=kernels_of(recordings, continuous, expectation) if continuous else None,
+        learners=ranked_learners(detailed, fits, at, fitting.seed) if len(fits) > 1 else None,
+        learning_rates=learning_rates(detailed, list(rates), fitted, at) if rates and detailed else None,
+        like_a_tail=not shown and _seems_so_without_history(recordings, designs, leader, at, fitting.seed),
+        data=trials,
+        options=asked,
+        notes=notes,
+        models={name: identity for each in fits.values() for name, identity in each.models.items()},
+    )
 
 
-def _error_terms(at: At, trials: Trials, own: dict[str, Floats]) -> dict[str, Floats]:
-    """Each kind of prediction error, and its negative part."""
-    errors = {name: error_at(at, trials, own, name) for name in (READ_OUTS if at == "onset" else OUTCOME_ERRORS)}
-    whole = {f"{name} error": error for name, error in errors.items()}
-    return whole | {f"{name} negative": np.minimum(error, 0.0) for name, error in errors.items()}
+def _candidates(at: At, trials: Trials, own: Mapping[str, Floats], fitted: Fit, named: Sequence[str]) -> Hypotheses:
+    plain = replace(fitted.fitting, fix={}, free=(), bounds={}, prior={}, effect=())
+    other = cache(lambda name: quantities_of(fit_of(plain.likelihoods([name], trials)[0], trials, plain), trials))
+    found = candidates_at(at, trials, dict(own), fitted.model)
+    return found | named_candidates([name for name in named if name not in found], at, trials, dict(own), other)
 
 
-def _strongest_lag(table: pd.DataFrame) -> int:
-    """Where a candidate that passes its test predicts most, or else where any does."""
-    passed = table[table["p_value"] < LEVEL]
-    return int(table.loc[(table if passed.empty else passed)["r_squared"].idxmax(), "lag"])
+def _seems_so_without_history(recordings: Sequence[Moments], designs: Designs, name: str, at: At, seed: int) -> bool:
+    if HISTORY not in (controls := recordings[0].controls):
+        return False
+    others = [each for each in controls if each != HISTORY]
+    return bool(
+        scores_of(recordings, {name: designs[name]}, at == "outcome", seed, others).table["p_value"].item()
+        < LEVEL / len(designs)
+    )
+
+
+def _in_seconds(table: pd.DataFrame, trace: Continuous | None) -> pd.DataFrame:
+    """With times in place of the lags' numbers or, where there is no trace, without those."""
+    if trace is None:
+        return table.drop(columns=["lag", "first", "last"], errors="ignore")
+    table = table.assign(lag=trace.centres[table["lag"]])
+    if "first" not in table:
+        return table
+    ends = {"start": trace.edges[table.pop("first")].round(9), "stop": trace.edges[table.pop("last") + 1].round(9)}
+    return pd.DataFrame(ends).join(table)

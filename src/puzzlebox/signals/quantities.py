@@ -14,6 +14,7 @@ from puzzlebox.data.cells import parse_numbers
 from puzzlebox.errors import DataError, unknown_name
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.fitting import fitted as fit_likelihood
+from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.models import ModelLike
 from puzzlebox.results import Note
@@ -32,17 +33,17 @@ def regressors(data: Source, *, model: ModelLike = "q-learning", **options: Unpa
     """
     fitting = Fitting.of(options, method="map")
     trials = read_trials(fitting.read(data))
-    own = quantities_of(fitted := fit_of(model, trials, fitting), trials)
+    own = quantities_of(fitted := fit_of(fitting.likelihoods([model], trials)[0], trials, fitting), trials)
     for note in notes_on(fitted.notes, "flat"):
         warnings.warn(note, stacklevel=2)
     table = trials.table.rename(columns={name: f"{name}_input" for name in own})
     return trials.in_input_order(table.assign(**own))
 
 
-def fit_of(model: ModelLike, trials: Trials, fitting: Fitting) -> Fit:
+def fit_of(likelihood: Likelihood, trials: Trials, fitting: Fitting) -> Fit:
     """The fit to the choices that the regressors come from. Where the choices say nothing, defaults stand in."""
     fitting.refuse_idle_prior()
-    fitted = fit_likelihood(fitting.likelihoods([model], trials)[0], trials, fitting)
+    fitted = fit_likelihood(likelihood, trials, fitting)
     flat = fitted.estimates.flat
     text = (
         f"The choices of {flat.any(axis=1).sum():,} of {len(flat):,} units say nothing about "
@@ -53,9 +54,9 @@ def fit_of(model: ModelLike, trials: Trials, fitting: Fitting) -> Fit:
     return replace(fitted, notes=tuple(notes))
 
 
-def quantities_of(fitted: Fit, trials: Trials) -> dict[str, Floats]:
-    """What the model adds to each row, in the order in which the trials ran."""
-    added = fitted.likelihood.table(fitted.values).iloc[:, trials.table.shape[1] :]
+def quantities_of(fitted: Fit, trials: Trials, values: Floats | None = None) -> dict[str, Floats]:
+    """What the model adds to each row, in the order in which the trials ran, at its estimates or at other `values`."""
+    added = fitted.likelihood.table(fitted.values if values is None else values).iloc[:, trials.table.shape[1] :]
     own = {str(name): column.to_numpy(float) for name, column in added.items()}
     if "chosen_value" in own:  # an instruction leaves one option, however many the table lists
         told = forced(trials) & trials.teaches

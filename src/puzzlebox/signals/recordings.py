@@ -1,120 +1,221 @@
-"""Each recorded unit's usable trials, free of drift and of the columns to control for."""
+"""What was recorded, in either form, set against the candidates' terms and the controls."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.arrays import Flags, Floats
 from puzzlebox.data import Trials
-from puzzlebox.data.cells import labels, listed, parse_numbers
+from puzzlebox.data.cells import listed
 from puzzlebox.errors import DataError
+from puzzlebox.parallel.threads import across_cores
 from puzzlebox.results import Note
-from puzzlebox.signals.quantities import column_of, numbers_in, spans
-from puzzlebox.signals.whitening import whiten, without
+from puzzlebox.results.wording import joined
+from puzzlebox.signals.hypotheses import At
+from puzzlebox.signals.quantities import numbers_in, spans
+from puzzlebox.signals.regression.by_trial import FEWEST_TRIALS, Cohort, cohorts_of, moments_by_trial
+from puzzlebox.signals.regression.controls import controls_of, curvature_in, earlier_outcomes
+from puzzlebox.signals.regression.encoding import Encoding, Event, kernel_basis
+from puzzlebox.signals.regression.moments import Moments
+from puzzlebox.signals.traces import Stretch, around, binned, other_times, seconds_in
 
-FEWEST_TRIALS = 20
-_MOST_LEVELS = 50
-_KNOTS = 6
+ASKED, CURVATURE, HISTORY, ITSELF = "the user's controls", "curvature", "earlier outcomes", "itself"
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
-    """Named terms, and trials x lags of what was recorded."""
+class PerTrial:
+    """A number for each trial and channel."""
 
-    terms: dict[str, Floats]
-    recorded: Floats
+    trials: Trials
+    at: At
+    names: Sequence[str]
+    values: Floats  # rows x channels
+    unit: str | None
+    control: Sequence[str]
+    history: bool  # whether earlier outcomes are allowed for
+
+    @property
+    def wanted(self) -> Flags:
+        """The rows that have the event."""
+        return self.trials.step == 0 if self.at == "onset" else self.trials.ends_episode
+
+    def controls(self) -> dict[str, Floats]:
+        """Rows x regressors of each kind."""
+        found = {ASKED: controls_of(self.trials.table, self.control)}
+        found |= {CURVATURE: curvature_in(self.trials.reward)} if self.at == "outcome" else {}
+        return found | ({HISTORY: earlier_outcomes(self.trials)} if self.history else {})
+
+    def cohorts(self, terms: Mapping[str, Floats]) -> list[Cohort]:
+        """On the trials that have every number."""
+        complete = np.isfinite(np.column_stack([*terms.values(), controls_of(self.trials.table, self.control)])).all(
+            axis=1
+        )
+        usable = self.wanted & self.trials.teaches & complete
+        return cohorts_of(self.trials, self.names, np.isfinite(self.values), self.unit, usable)
+
+    def moments(self, terms: Mapping[str, Floats]) -> list[Moments]:
+        """Of the units that can be analysed."""
+        return moments_by_trial(self.trials, self.cohorts(terms), self.values, terms, self.controls())
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous:
+    """A trace, and the events that it may respond to."""
+
+    plain: PerTrial  # the mean over the whole window
+    stretches: list[Stretch]
+    event: str
+    edges: Floats
+    others: list[str]  # columns of the trials with the times of further events
+    trains: list[str]  # columns of the trace that count further events
+    covariates: list[str]  # columns of the trace to control for
+    bases: dict[str, Floats] = field(default_factory=dict)  # of each event's kernels
 
     @classmethod
-    def given(cls, controls: Floats, names: Iterable[str], terms: Floats, recorded: Floats) -> "Regression":
-        """With the effect of the controls taken out of both sides."""
-        return cls(dict(zip(names, without(controls, terms).T, strict=True)), without(controls, recorded))
+    def of(
+        cls, table: pd.DataFrame, plain: PerTrial, event: str, edges: Floats, events: Sequence[str] | None
+    ) -> "Continuous":
+        """`plain` has no values yet. A control or an event that the trials lack is a column of the trace."""
+        trials, named = plain.trials, other_times(plain.trials, event) if events is None else [*events]
+        trains, covariates = (
+            [n for n in own if n not in trials.table and n in table] for own in (named, plain.control)
+        )
+        stretches = binned(table, [*plain.names, *trains, *covariates], trials, event, edges)
+        others, control = (
+            [n for n in named if n not in (*trains, event)],
+            [n for n in plain.control if n not in covariates],
+        )
+        found = cls(replace(plain, control=control), stretches, event, edges, others, trains, covariates)
+        found.bases.update({name: found._basis_of(name) for name in (event, *others, *trains)})
+        return replace(found, plain=found.between(0, len(edges) - 1, baseline=False))
 
-    def of(self, names: Iterable[str]) -> tuple[Floats, Floats]:
-        """These terms side by side, and the recording."""
-        return np.column_stack([self.terms[name] for name in names]), self.recorded
+    @property
+    def centres(self) -> Floats:
+        """Of the lags, in seconds."""
+        return np.round((self.edges[1:] + self.edges[:-1]) / 2, 9)
+
+    def between(self, first: int, stop: int, baseline: bool = True) -> PerTrial:
+        """The mean over some lags, less that over any earlier ones that precede the event."""
+        seconds, count = seconds_in(self.plain.trials.table, self.event) + self.edges[0], len(self.plain.names)
+        values = around(self.stretches, seconds, np.arange(first, stop), count)
+        if baseline and len(before := np.flatnonzero(self.centres[:first] < 0)):
+            values -= around(self.stretches, seconds, before, count)
+        return replace(self.plain, values=values)
+
+    def _delay_of(self, name: str) -> float | None:
+        """From the event to another, if that hardly varies, so that their responses overlap alike on every trial."""
+        if name not in self.others:
+            return None
+        apart = seconds_in(self.plain.trials.table, name) - seconds_in(self.plain.trials.table, self.event)
+        low, middle, high = np.nanquantile(apart, [0.1, 0.5, 0.9])
+        return float(middle) if high - low < 3 * (self.edges[1] - self.edges[0]) else None
+
+    def _basis_of(self, name: str) -> Floats:
+        """An event at a fixed delay keeps only the lags that lie outside the window."""
+        basis = kernel_basis(lags := len(self.edges) - 1, self.edges[1] - self.edges[0])
+        if (delay := self._delay_of(name)) is None:
+            return basis
+        seconds = self.centres + delay
+        return basis[:lags, :lags][:, (seconds < self.edges[0]) | (seconds > self.edges[-1])]
+
+    def moments(self, terms: Mapping[str, Floats], expectation: str) -> list[Moments]:
+        """Every term modulates the event. Reward and the expectation modulate the others too."""
+        plain, trials, cohorts = self.plain, self.plain.trials, self.plain.cohorts(terms)
+        usable = np.zeros(len(trials), bool)
+        usable[np.concatenate([each.rows for each in cohorts] or [np.zeros(0, int)])] = True
+        controls = {ITSELF: np.ones(len(trials)), "a trial that is left out": 1.0 * (plain.wanted & ~usable)}
+        controls |= {"another step": 1.0 * ~plain.wanted} | {
+            f"{kind} {place}": _centred(column, usable, trials)
+            for kind, columns in {
+                ASKED: controls_of(trials.table, plain.control),
+                CURVATURE: curvature_in(trials.reward),
+            }.items()
+            for place, column in enumerate(columns.T)
+        }
+        own = {name: _centred(term, usable, trials) for name, term in terms.items()}
+        heights = {self.event: own | {name: each for name, each in controls.items() if each.any()}}
+        heights |= {n: {f"{n}: {k}": (controls | own)[k] for k in (ITSELF, "reward", expectation)} for n in self.others}
+        seconds = {name: seconds_in(trials.table, name) + self.edges[0] for name in heights}
+        subject = spans(trials.subject_starts)
+
+        def moments_of(cohort: Cohort) -> Moments | None:
+            number = subject[cohort.rows[0]]
+            mine = [each for each in self.stretches if subject[each.rows][0] == number]
+            events = [
+                Event(
+                    [_once(s.bin_at(seconds[name][s.rows]), usable[s.rows]) for s in mine],
+                    {k: [h[s.rows] for s in mine] for k, h in by_term.items()},
+                    self.bases[name],
+                )
+                for name, by_term in heights.items()
+                if self.bases[name].size
+            ]
+            events += [self._train(name, mine) for name in self.trains]
+            always = tuple(name for event in events for name in event.heights if name not in terms) + tuple(
+                self.covariates
+            )
+            encoding = Encoding(
+                cohort.subject, number, mine, events, self.covariates, always, len(self.centres), expectation
+            )
+            return (
+                encoding.moments(cohort.channels, cohort.units, cohort.rows)
+                if len(cohort.rows) >= FEWEST_TRIALS
+                else None
+            )
+
+        return [each for each in across_cores(moments_of, cohorts) if each]
+
+    def _train(self, name: str, stretches: Sequence[Stretch]) -> Event:
+        counts = [np.nan_to_num(each.values[:, len(self.plain.names) + self.trains.index(name)]) for each in stretches]
+        bins, lead = [np.flatnonzero(each) for each in counts], round(self.edges[0] / stretches[0].width)
+        heights = [each[at] / np.abs(each[at]).min(initial=np.inf) for each, at in zip(counts, bins, strict=True)]
+        return Event([1.0 * (at + lead) for at in bins], {f"{name}: {ITSELF}": heights}, self.bases[name])
+
+    def notes(self) -> list[Note]:
+        """On what was modelled."""
+        events, fixed = (
+            [self.event, *self.others, *self.trains],
+            [n for n in self.others if self._delay_of(n) is not None],
+        )
+        text = f"The trace is modelled as a sum of responses to {joined(events)}, with their tails."
+        text += f" It is controlled for {joined(self.covariates)}." * bool(self.covariates)
+        doubt = (
+            f"The delay from {joined(fixed)} to {self.event} is fixed, so whatever lasts into the window is counted as "
+            f"a response to {self.event}."
+        )
+        return [Note(text, "assumed", "events"), *[Note(doubt, "doubt", "events")] * bool(fixed)]
 
 
-@dataclass(frozen=True, eq=False)
-class Recording:
-    """One unit of one subject. The arrays have a row for each of its `rows` of the table."""
-
-    subject: object
-    unit: str
-    rows: Integers
-    filtered: Regression
-    ordinary: Regression  # with the drift left in
-    leverage: Floats
+def _once(bins: Floats, usable: Flags) -> Floats:
+    """The steps of a trial may repeat its time, which is then one event: that of the step which is used."""
+    order = np.argsort(~usable, kind="stable")
+    repeated = pd.Series(bins[order]).duplicated().to_numpy()[np.argsort(order)]
+    return np.where(repeated, np.nan, bins)
 
 
-def controls_of(table: pd.DataFrame, names: Sequence[str]) -> Floats:
-    """Rows x regressors: a column of numbers as it is, and one of labels as an indicator for each."""
-    columns: list[Floats] = [np.empty((len(table), 0))]
-    for name in names:
-        values, unreadable = parse_numbers(column_of(table, name))
-        if unreadable.sum() <= np.isfinite(values).sum():
-            columns.append(numbers_in(table, name)[:, None])
-            continue
-        found = labels(table[name])
-        if len(found.names) > _MOST_LEVELS:
-            raise DataError(f"Column {name!r} has {len(found.names):,} labels. A control may have {_MOST_LEVELS}.")
-        codes = found.codes[:, None]
-        columns.append(np.where(codes < 0, np.nan, codes == np.arange(len(found.names))))
-    return np.hstack(columns)
+def _centred(values: Floats, usable: Flags, trials: Trials) -> Floats:
+    """Within each session, and 0 on the trials that are not used."""
+    own = pd.Series(np.where(usable, values, np.nan))
+    return (own - own.groupby(spans(trials.session_starts)).transform("mean")).fillna(0).to_numpy()
 
 
-def curvature_in(reward: Floats) -> Floats:
-    """Controls for any response to the size of a reward that is not a straight line, which could pass for expectation.
-
-    They are hinges at each size or, where there are many, at some quantiles, with their straight part taken out.
-    """
-    seen = ~np.isnan(reward)
-    sizes = np.unique(reward[seen])[1:-1]
-    knots = sizes if len(sizes) <= _KNOTS else np.quantile(reward[seen], np.linspace(0, 1, _KNOTS + 2)[1:-1])
-    hinges = np.maximum(np.nan_to_num(reward)[:, None] - np.unique(knots), 0)
-    hinges[seen] = without(np.column_stack([np.ones(seen.sum()), reward[seen]]), hinges[seen])
-    return hinges
+def channels_in(trials: Trials, names: Sequence[str]) -> Floats:
+    """Rows x recorded columns."""
+    return np.column_stack([numbers_in(trials.table, name) for name in names])
 
 
-def recordings_of(
-    trials: Trials,
-    channels: Mapping[str, Floats],
-    unit: str | None,
-    terms: Mapping[str, Floats],
-    controls: Floats,
-    curvature: Floats,
-    wanted: Flags,
-) -> tuple[list[Recording], list[Note]]:
-    """The recordings on the `wanted` rows that have every number, and notes on what was left out.
-
-    Ordinary regression, which is there to compare with other tools, has the user's controls and no `curvature`.
-    """
-    asked, controls = controls, np.hstack([controls, curvature])
-    regressors, session = np.column_stack([*terms.values(), controls]), spans(trials.session_starts)
-    complete = wanted & np.isfinite(regressors).all(axis=1)
-    units = labels(column_of(trials.table, unit), identifier=True) if unit else None
-    owners = pd.DataFrame({"subject": spans(trials.subject_starts), "unit": units.codes if units else 0})
-    found, skipped = [], []
-    for (_, code), own in sorted(owners.groupby(["subject", "unit"]).indices.items()):
-        subject = trials.table["subject"].iloc[own[0]]
-        for channel, values in channels.items() if code >= 0 else ():
-            rows = own[complete[own] & np.isfinite(values[own]).all(axis=1)]
-            name = " ".join([channel] * (len(channels) > 1) + [units.names[code]]) if units else channel
-            if len(rows) < FEWEST_TRIALS + controls.shape[1]:
-                skipped += [f"{name} of subject {subject}"] * bool(np.isfinite(values[own]).any())
-                continue
-            white = whiten(regressors[rows], values[rows], rows, session[rows])
-            mine, controlled = np.hsplit(white.regressors, [len(terms)])
-            filtered = Regression.given(controlled, terms, mine, white.recorded)
-            if not filtered.recorded.any():
-                skipped.append(f"{name} of subject {subject}")
-                continue
-            with_mean = np.column_stack([np.ones(len(rows)), asked[rows]])
-            ordinary = Regression.given(with_mean, terms, regressors[rows, : len(terms)], values[rows])
-            leverage = white.leverage + controls.shape[1] / len(rows)
-            found.append(Recording(subject, name, rows, filtered, ordinary, leverage))
+def left_out(recording: PerTrial, moments: Sequence[Moments]) -> list[Note]:
+    """A note on the units that could not be analysed. It is an error if that is all of them."""
     reason = f"fewer than {FEWEST_TRIALS} usable trials, or nothing that varies beyond the drift and the controls"
-    if not found:
+    if not moments:
         raise DataError(f"There is nothing to analyse: every recording has {reason}.")
-    return found, [Note(f"Left out, with {reason}: {listed(skipped)}.", "absent", "units")] * bool(skipped)
+    used = {(each.subject, unit) for each in moments for unit in each.units}
+    every = cohorts_of(
+        recording.trials, recording.names, np.isfinite(recording.values), recording.unit, recording.wanted
+    )
+    skipped = [
+        f"{unit} of subject {each.subject}" for each in every for unit in each.units if (each.subject, unit) not in used
+    ]
+    return [Note(f"Left out, with {reason}: {listed(skipped)}.", "absent", "units")] * bool(skipped)

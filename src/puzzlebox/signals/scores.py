@@ -1,6 +1,7 @@
-"""Candidates ranked by held-out fit, and each unit's response to negative errors."""
+"""Each candidate's held-out fit, slopes and tests, for the population and for every unit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,122 +9,132 @@ import pandas as pd
 
 from puzzlebox.arrays import Floats, Integers
 from puzzlebox.comparison.gaps import FEWEST_SUBJECTS, Gap
-from puzzlebox.signals.recordings import Recording
-from puzzlebox.signals.regression import (
-    FOLDS,
-    Evidence,
-    blocks_of,
-    evidence,
-    held_out_r_squared,
-    ordinary_p_value,
-    p_values,
-    slopes,
-)
+from puzzlebox.parallel.threads import across_cores
+from puzzlebox.signals.regression.moments import FOLDS, Moments
+from puzzlebox.signals.regression.surrogates import Evidence, unit_p_values
 
-Designs = Mapping[str, tuple[str, ...]]  # the names of each candidate's terms
+Designs = Mapping[str, tuple[str, ...]]  # the names of each candidate's terms, of which the last is tested
 
 LEVEL = 0.05
 
 
-class Scores(NamedTuple):
-    """`table` has a row for each lag and candidate, and `by_subject` is subjects x candidates x lags."""
+class _Fitted(NamedTuple):
+    """Some units' results. The last three axes are candidates, lags and units."""
+
+    folds: Floats  # the held-out share of variance, whose mean over the first axis is that of the whole
+    beyond: Floats  # what of that is added to reward's
+    slopes: Floats  # on the first term, and on the last
+    p_values: Floats
+    products: Floats  # by block, in units of the noise
+    opposing: Floats  # the same, turned so that each unit rises with reward, and counting as far as it responds to that
+
+
+def _fitted(moments: Moments, designs: Designs, given_reward: bool, controls: Sequence[str] | None = None) -> _Fitted:
+    each, reaches, plain = [], [], moments.at_each_lag(["reward"], controls).held_out()
+    for terms in designs.values():
+        every = list(dict.fromkeys(["reward", *terms]))
+        whole = moments.at_each_lag(every, controls)
+        own = whole.only(list(map(every.index, terms)))
+        squares, products = (whole if given_reward else own).alone(len(every if given_reward else terms) - 1)
+        of_reward = whole.only([0])
+        reward_squares, reward_products = (part.sum(axis=0) for part in of_reward.alone(0))
+        z = reward_products / np.sqrt(reward_squares[:, None] * whole.noise + 1e-300)
+        scaled = products / np.sqrt(whole.noise) / np.where(whole.scales[:, -1:] > 0, whole.scales[:, -1:], np.inf)
+        slopes = np.array([own.slopes(0), own.slopes(len(terms) - 1)])
+        # A trace's other lags take a share that differs between models, so reward's is always that of its own.
+        with_reward = of_reward.held_out()
+        folds, beyond = own.held_out() + (plain - with_reward) * (len(terms) > 1), whole.held_out() - with_reward
+        each.append(
+            (
+                folds,
+                beyond,
+                slopes,
+                unit_p_values(squares, products, moments.leverage),
+                scaled,
+                scaled * np.tanh(z / 3),
+            )
+        )
+        reaches.append(whole.explained() + len(moments.rows) * whole.noise)
+    folds, beyond, slopes, p_values, products, opposing = (np.stack(part, axis=-3) for part in zip(*each, strict=True))
+    variance = np.max(reaches, axis=0) / FOLDS
+    return _Fitted(folds / variance, beyond / variance, slopes, p_values, products, opposing)
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """`table` has a row for each lag and candidate. The arrays are candidates x lags, and then subjects or units."""
 
     table: pd.DataFrame
-    by_subject: Floats
     subjects: list[object]
+    by_subject: Floats  # the held-out share of variance
+    clusters: Floats  # what of it is beyond reward, in each subject or, where they are few, each of their folds
+    units: pd.DataFrame  # the subject, name and number of trials of each
+    slopes: Floats  # on the first term, and on the last
+    p_values: Floats
 
 
-def rank(recordings: Sequence[Recording], designs: Designs, given: tuple[str, ...], seed: int) -> Scores:
-    """Fit each recording alone, then average over a subject's units, then over subjects.
+def scores_of(
+    recordings: Sequence[Moments],
+    designs: Designs,
+    given_reward: bool,
+    seed: int,
+    controls: Sequence[str] | None = None,
+) -> Scores:
+    """Fit each unit alone, then average over a subject's units, then over subjects."""
+    listed = [(each.subject, unit, len(each.rows)) for each in recordings for unit in each.units]
+    units, lags = pd.DataFrame(listed, columns=["subject", "unit", "n_trials"]), recordings[0].lags
+    owner, subjects = pd.factorize(units["subject"])
+    counts, tests = dict(zip(subjects, np.bincount(owner), strict=True)), len(designs) * lags
+    evidence, opposing, kept = Evidence(tests, len(units) > len(subjects)), Evidence(tests, False), []
+    for one, found in zip(
+        recordings, across_cores(lambda each: _fitted(each, designs, given_reward, controls), recordings), strict=True
+    ):
+        for total, products in ((evidence, found.products), (opposing, found.opposing)):
+            total.add(products.reshape(len(products), tests, -1), one.block, one.leverage, 1 / counts[one.subject])
+        kept.append(found[:4])
+    folds, beyond, slopes, p_values = (np.concatenate(part, axis=-1) for part in zip(*kept, strict=True))
 
-    A candidate's last term is tested given its others and those in `given`.
-    """
-    owner, subjects = pd.factorize(pd.Series([recording.subject for recording in recordings], dtype=object))
+    def clustered(values: Floats) -> Floats:
+        means = _means(values, owner)
+        return means.mean(axis=0) if len(subjects) >= FEWEST_SUBJECTS else np.concatenate(means, axis=-1)
 
-    def each_subject(measure: Callable[[Floats, Floats], Floats]) -> Floats:
-        values = np.array([[measure(*one.filtered.of(names)) for names in designs.values()] for one in recordings])
-        return _means(values, owner)
-
-    folds = each_subject(held_out_r_squared)
-    by_subject = folds.mean(axis=2)
-    r_squared = by_subject.mean(axis=0)
-    clusters = by_subject if len(subjects) >= FEWEST_SUBJECTS else np.concatenate(np.moveaxis(folds, 2, 0))
-    gaps = clusters - np.take_along_axis(clusters, r_squared.argmax(axis=0)[None, None], axis=1)
-    shortfall = Gap.of(-gaps / len(gaps), negligible=1e-9)
-    (filtered,) = _means(each_subject(_outer_slopes), np.zeros(len(subjects), int))
-    ordinary = np.array([_outer_slopes(*_stacked(recordings, names)) for names in designs.values()])
-    tests = [(*(name for name in given if name not in names), *names) for names in designs.values()]
-    corrected, alone = p_values(_pooled_evidence(recordings, tests, owner), seed)
-
-    lags = r_squared.shape[1]
+    clusters, added, tested = clustered(folds), clustered(beyond), evidence.p_values(seed)
+    r_squared = clusters.mean(axis=-1)
+    leader = np.take_along_axis(clusters, r_squared.argmax(axis=0)[None, :, None], axis=0)
+    shortfall, gain = (mean_gap(each) for each in (leader - clusters, added))
+    first, last = _means(_means(slopes, owner), np.zeros(len(subjects), int))[..., 0]
     with_reward = np.array([[len(names) > 1 or names == ("reward",)] for names in designs.values()])
     columns = {
         "model": np.repeat(list(designs), lags),
         "lag": np.tile(np.arange(lags), len(designs)),
         "r_squared": r_squared,
-        "p_value": corrected,
-        "p_uncorrected": alone,
-        "slope": filtered[:, 1],
-        "reward_slope": np.where(with_reward, filtered[:, 0], np.nan),
+        "beyond_reward": gain.total,
+        "beyond_reward_standard_error": gain.error,
+        "p_value": np.fmin(tested.same_sign, tested.any_sign),
+        "p_same_sign": tested.same_sign,
+        "p_any_sign": tested.any_sign,
+        "p_uncorrected": tested.uncorrected,
+        "slope": last,
+        "reward_slope": np.where(with_reward, first, np.nan),
+        "z_against_reward": -opposing.z(),
         "gap_to_best": 0.0 - shortfall.total,
         "gap_standard_error": shortfall.error,
         "worse_than_best": shortfall.clear,
-        "ordinary_slope": ordinary[:, 1],
-        "ordinary_reward_slope": np.where(with_reward, ordinary[:, 0], np.nan),
-        "ordinary_p_value": [ordinary_p_value(*_stacked(recordings, names), len(recordings)) for names in tests],
     }
     table = pd.DataFrame({name: np.ravel(column) for name, column in columns.items()})
     table = table.sort_values(["lag", "r_squared"], ascending=[True, False], ignore_index=True)
-    return Scores(table, by_subject, list(subjects))
+    return Scores(table, list(subjects), _means(folds.mean(axis=0), owner), added, units, slopes, p_values)
+
+
+def mean_gap(differences: Floats) -> Gap:
+    """Over the clusters along the last axis."""
+    return Gap.of(np.moveaxis(differences, -1, 0) / differences.shape[-1], negligible=1e-9)
 
 
 def _means(values: Floats, group: Integers) -> Floats:
-    """Over the first axis within each group, passing over what is missing."""
-    means = pd.DataFrame(values.reshape(len(values), -1)).groupby(group).mean()
-    return means.to_numpy().reshape(-1, *values.shape[1:])
-
-
-def _outer_slopes(terms: Floats, recorded: Floats) -> Floats:
-    return slopes(terms, recorded)[[0, -1]]
-
-
-def _stacked(recordings: Sequence[Recording], names: tuple[str, ...]) -> tuple[Floats, Floats]:
-    terms, recorded = zip(*(one.ordinary.of(names) for one in recordings), strict=True)
-    return np.vstack(terms), np.vstack(recorded)
-
-
-def _pooled_evidence(recordings: Sequence[Recording], tests: Sequence[tuple[str, ...]], owner: Integers) -> Evidence:
-    """Units that were recorded together share their blocks, so noise that they share is not counted twice."""
-    rows = np.unique(np.concatenate([recording.rows for recording in recordings]))
-    block = blocks_of(len(rows))
-    total = np.zeros((2, block[-1] + 1, len(tests), recordings[0].filtered.recorded.shape[1]))
-    for one, share in zip(recordings, 1 / np.bincount(owner)[owner], strict=True):
-        own = block[np.searchsorted(rows, one.rows)]
-        for index, names in enumerate(tests):
-            found = evidence(*one.filtered.of(names), one.leverage, own, block[-1] + 1)
-            total[:, :, index] += share * np.array(found)
-    return Evidence(*total.reshape(*total.shape[:2], -1))
-
-
-def asymmetry(
-    recordings: Sequence[Recording], beside: tuple[str, ...], error: str, negative: str, lag: int, seed: int
-) -> pd.DataFrame:
-    """For each unit, the slopes on positive and on negative errors, and a test of their difference.
-
-    `negative` names the term that is the error where it is below 0, and else 0.
-    """
-    rows = []
-    for one in recordings:
-        terms, recorded = one.filtered.of((*beside, error, negative))
-        recorded, block = recorded[:, [lag]], blocks_of(len(one.rows))
-        positive, bend = slopes(terms, recorded)[-2:, 0]
-        _, (p_value,) = p_values(evidence(terms, recorded, one.leverage, block, block[-1] + 1), seed)
-        rows.append((one.subject, one.unit, len(one.rows), positive, positive + bend, p_value))
-    names = ["subject", "unit", "n_trials", "slope_positive", "slope_negative", "p_uncorrected"]
-    table = pd.DataFrame(rows, columns=names)
-    table["p_value"] = np.minimum(len(table) * table["p_uncorrected"], 1.0)
-    shallower = table["slope_negative"].abs() < table["slope_positive"].abs()
-    return table.assign(weaker_for_negative=shallower & (table["p_value"] < LEVEL))
+    """Over the last axis within each group, passing over what is missing."""
+    means = pd.DataFrame(values.reshape(-1, len(group)).T).groupby(group).mean()
+    return means.to_numpy().T.reshape(*values.shape[:-1], -1)
 
 
 def standard_errors_across(subjects: int) -> str:

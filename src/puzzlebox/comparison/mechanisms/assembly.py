@@ -79,6 +79,7 @@ def holding(
     free = [each.parameter for each in present if each in kept and each.parameter not in by_default]
     lacking = [each for each in present if each.parameter not in wanted and each.parameter in by_default]
     fix = {each.parameter: family.absent_value(each) for each in lacking if not isinstance(each.absent, str)}
+    fix |= {name: value for name, value in family.defaults.fixed.items() if name in by_default}
     return model, replace(fitting, fix={**fix, **fitting.fix}, free=list(dict.fromkeys([*fitting.free, *free]))).within(
         space
     )

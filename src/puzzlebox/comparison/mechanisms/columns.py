@@ -7,16 +7,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from puzzlebox.arrays import Floats, Integers
+from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import labels, name_key, parse_numbers
 from puzzlebox.data.vocabulary import ROLES, YES_NO
 from puzzlebox.simulation.agreement import Past
 
 _NOT_SHOWN_BEFORE = re.compile(r"rt|rating|cut_off|next_.+|(reward|p|mean|rate)_.+", re.IGNORECASE)
+_LIKE_A_STIMULUS = re.compile(r"^(stim(ulus)?|(signed.?)?(contrast|coherence))(\W|$)", re.IGNORECASE)
+_LIKE_A_RESPONSE = re.compile(
+    r"dopamine|^da$|df.?f|signal|photom|lick|veloc|move|wheel|resp|pupil|spike|rpe|error", re.IGNORECASE
+)
+_SURE = 3.0  # standard errors
 _MOST_ROWS, _MOST_LEVELS, _MOST_OPTIONS, _MOST_STIMULI = 40_000, 6, 8, 6
 _CHANCE = 1e-4  # of pointing out a column that predicts nothing
-_NOTABLE, _CLEAR = 0.04, 0.1  # partial correlations with the choice
+_NOTABLE, CLEAR = 0.04, 0.1  # partial correlations with the choice
 _FRESH = 0.5  # the share of its variance that earlier trials leave open
 
 
@@ -31,7 +36,7 @@ class Predictive(NamedTuple):
 def predictive_columns(data: Trials, passed_over: Collection[str]) -> list[Predictive]:
     """A stimulus is new on each trial, draws the choice without being a copy of it, and tells which option will pay.
 
-    The last is not asked of a column named `stimulus`.
+    The last is not asked of a column that is named like a stimulus, and not enough for one named like a response.
     """
     skipped = set(map(name_key, (*ROLES, *passed_over)))
     names = [n for n in map(str, data.table) if not (name_key(n) in skipped or _NOT_SHOWN_BEFORE.fullmatch(n))]
@@ -53,7 +58,7 @@ def predictive_columns(data: Trials, passed_over: Collection[str]) -> list[Predi
 
     paying = (chosen - chosen.mean(axis=0)) * reward
     history = _basis(lags(np.hstack([chosen - chosen.mean(axis=0), paying, reward])))
-    targets = [_beyond(history, centred(each)) for each in (chosen, paying, reward)]
+    targets, paid = [_beyond(history, centred(each)) for each in (chosen, reward)], reward[free, 0] > 0
     columns, fresh = {}, {}
     for name, values in (each for column in names for each in _as_numbers(trials.table[column], column)):
         own = np.nan_to_num(values - np.nanmean(values))[:, None]
@@ -68,10 +73,12 @@ def predictive_columns(data: Trials, passed_over: Collection[str]) -> list[Predi
         if ties[name] < _NOTABLE:
             break
         left = columns.pop(name)
-        tells, goes_with_reward = (_tie(left, target, subject, 0.01) for target in targets[1:])
-        if goes_with_reward > ties[name]:  # as `correct` does
+        if _tie(left, targets[1], subject, 0.01) > ties[name]:  # it goes with the reward, as `correct` does
             continue
-        is_stimulus = fresh[name] and ties[name] > _CLEAR and (tells > _NOTABLE or name_key(name) == "stimulus")
+        named = _LIKE_A_STIMULUS.search(name) or (
+            not _LIKE_A_RESPONSE.search(name) and _tells(left, targets[0], paid, subject)
+        )
+        is_stimulus = fresh[name] and ties[name] > CLEAR and bool(named)
         found.append(Predictive(name, ties[name], is_stimulus and not trials.step.any()))
         basis = _basis(left)
         rests = {
@@ -113,6 +120,19 @@ def _tie(column: Floats, targets: Floats, subject: Integers, chance: float) -> f
     alike = chdtrc(1, products.sum(axis=0) ** 2 / noise.sum(axis=0))
     squares = (products**2 - noise).sum(axis=0) / ((sums(column**2) * sums(targets**2)).sum(axis=0) + 1e-300)
     return float(np.sqrt(np.where(2 * targets.shape[1] * np.minimum(apart, alike) < chance, squares, 0).max(initial=0)))
+
+
+def _tells(column: Floats, choice: Floats, paid: Flags, subject: Integers) -> bool:
+    """Whether siding with it pays, with even odds where it favours neither side.
+
+    A response to a rewarded choice goes with the payoff too, but where it is small the trial has seldom paid.
+    """
+    siding = column * choice
+    siding *= np.sign([np.bincount(subject, each) for each in siding.T]).T[subject]
+    siding = siding.sum(axis=1)
+    tie = np.corrcoef(siding, paid)[0, 1] if paid.std() else 0.0
+    undecided = np.abs(siding) <= np.quantile(np.abs(siding), 0.25)
+    return bool(tie > _SURE / np.sqrt(len(paid)) and paid[undecided].mean() > 0.75 * min(paid.mean(), 0.5))
 
 
 def _is_copy(values: Floats, choice: np.ndarray, subject: Integers) -> bool:

@@ -153,7 +153,12 @@ class Contrasts:
             order = self.meaningful((each for each in self.family.questions if each in lacking), kept)
             self._fit_all("Seeking what is missing", ((lacking - {each}, lacking) for each in order))
             gains = {each: self.gain([lacking - {each}], [lacking]) for each in order}
-            if not (needed := sorted((each for each in order if gains[each] > STRONG), key=lambda each: -gains[each])):
+            if not (
+                needed := sorted(
+                    (each for each in order if gains[each] > max(STRONG, max(gains.values()) - STRONG)),
+                    key=lambda each: -gains[each],
+                )
+            ):
                 break
             found.append(needed)
             lacking, saved = lacking - {needed[0]}, saved - min(self.log_evidence[needed[0]], 0)

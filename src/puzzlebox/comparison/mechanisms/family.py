@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from puzzlebox.core.space import Space
 from puzzlebox.core.specification import Member
 from puzzlebox.data import Events, Trials
 from puzzlebox.effects.shifting import SCALE_OF_DIFFERENCES, moved_on_link
-from puzzlebox.errors import unknown_name
+from puzzlebox.errors import PuzzleboxError, unknown_name
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting
+from puzzlebox.inference.row_effects import with_row_effects
 from puzzlebox.inference.traits import influential, without_rewards
+from puzzlebox.inference.units import Units
 
+_MOST_SESSIONS = 200
 # Values that see no rewards can serve as one more habit. To lack this is to see them faintly, and so do both.
 DIMMED, _DIMMED_TO = Mechanism("full sight of the rewards", ""), 0.25
 
@@ -56,12 +59,12 @@ class Relative(Agent):
         super().__init_subclass__()
 
     def _set_parameters(self, values: Row) -> None:
-        moved, declared = {}, self.declared()
-        for name, other in (pair for pair in self.pairs if difference_of(pair[0]) in values):
+        moved, declared, given, values = {}, self.declared(), values, {**self._values, **values}
+        for name, other in (pair for pair in self.pairs if pair[1] in given):
             moved[name] = moved_on_link(
                 values[other], values[difference_of(name)], declared[name].low, declared[name].high
             )
-        super()._set_parameters({**values, **moved})
+        super()._set_parameters({**given, **moved})
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,16 @@ class Family:
     @classmethod
     def of(cls, default: Likelihood, further: Sequence[Mechanism], data: Trials | Events, fitting: Fitting) -> "Family":
         """A mechanism is not asked about if the user has fixed its parameter, or if that has no influence here."""
-        model, defaults = default.model, fitting.applied(default.space)
+        model = default.model
         declared = [each for each in (*model.embodied(), *further) if _is_open(each, default, fitting)]
+        beyond = {
+            e.parameter: cast(float, e.absent) for e in declared if e.needs and not e.needs(default.record.rewards)
+        }
+        fitting, declared = (
+            replace(fitting, fix={**beyond, **fitting.fix}),
+            [e for e in declared if e.parameter not in beyond],
+        )
+        defaults = fitting.applied(default.space)
         pairs = tuple((each.parameter, each.absent) for each in declared if isinstance(each.absent, str))
         parts = (*model.specification.parts, *[Member(Relative, (("pairs", pairs),))] * bool(pairs))
         whole = Likelihood.of(replace(model.specification, parts=parts).build(), data, "subject", default.record)
@@ -91,6 +102,32 @@ class Family:
         grouped[LEARNING] = grouped[LEARNING] or [Mechanism(LEARNING, "")]
         questions = tuple(Question(tuple(each)) for each in grouped.values())
         return cls(model, whole.but(differentiated=whole.space.free_positions), defaults, questions, data)
+
+    def by_session(self) -> list["Family"]:
+        """The same with sessions in the place of subjects, if there are several and not too many."""
+        record = self.whole.record
+        if (
+            not len(record.subject_starts) < len(starts := record.session_starts) <= _MOST_SESSIONS
+            or not np.isin(starts, record.memory_starts).all()
+        ):
+            return []
+        record = replace(record, subject_starts=starts)
+        return [replace(self, whole=self.whole.but(record=record, units=Units.of(record, "subject")))]
+
+    def following(self, parameters: Collection[str], predictors: Sequence[str]) -> "Family | None":
+        """The same with these parameters following the predictors, if any of those changes within a unit.
+
+        Otherwise a mixture of two learning rates, say, would pass for a habit.
+        """
+        if not (names := [name for name in self.whole.space.names if name in parameters]):
+            return None
+        formula, plain = f"{' + '.join(names)} ~ {' + '.join(predictors)}", self.whole.but(differentiated=())
+        declared = Space.of(plain.model, plain.record.layout, plain.record.rewards)
+        try:
+            whole = with_row_effects(plain, declared, [formula], adjust=False)
+        except PuzzleboxError:  # one of them cannot follow a row
+            return self.following(names[:-1], predictors)
+        return None if whole is plain else replace(self, whole=whole.but(differentiated=whole.space.free_positions))
 
     def without(self, questions: Iterable[Question]) -> Likelihood:
         """The nested model that lacks these. Without learning it keeps all its parameters, and sees no rewards."""

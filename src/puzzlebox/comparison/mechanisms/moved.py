@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.arrays import Floats
+from puzzlebox.comparison.mechanisms.contrasts import STRONG
+from puzzlebox.comparison.mechanisms.verdicts import EFFECT, NOT_SHOWN, PRESENT
 from puzzlebox.data import Events, Trials
 from puzzlebox.effects.formulas import columns_in, sides_of, terms_of
 from puzzlebox.effects.predictors import predictors_for
@@ -13,6 +15,8 @@ from puzzlebox.inference.hierarchical.empirical_bayes import SOLUTIONS, empirica
 from puzzlebox.inference.hierarchical.group_table import QUANTILES, GroupRows
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting
+
+_BEYOND_DOUBT = 8.0
 
 
 def predictors_in(effects: Sequence[str], data: Trials | Events) -> list[str]:
@@ -33,17 +37,18 @@ def as_formulas(effects: Sequence[str], names: Sequence[str], data: Trials | Eve
     formulas, alone = [each for each in effects if "~" in each], [each for each in effects if "~" not in each]
     if alone and formulas:
         return [" + ".join([formulas[0], *predictors_in(alone, data)]), *formulas[1:]]
-    return formulas or [f"{names[0]} ~ {' + '.join(predictors_in(alone, data))}"] * bool(alone and names)
+    return formulas or [f"{name} ~ {' + '.join(predictors_in(alone, data))}" for name in names[: bool(alone)]]
 
 
 def moved_parameters(likelihood: Likelihood, fitting: Fitting) -> pd.DataFrame:
     """For each parameter and term, the effect in own units, and its log evidence against the model that lacks only it.
 
-    That is the ratio of the prior's density at 0 to the posterior's, after Savage and Dickey.
+    That is the ratio of the prior's density at 0 to the posterior's, after Savage and Dickey. It cannot see another
+    parameter taking over far from the estimates, so a modest claim must also survive a fit without the effect.
     """
     population = fitting.population(likelihood)
     empirical, regressors = empirical_bayes(likelihood, population.regressors), population.regressors
-    coefficients, vectors, _ = empirical.group(fitting.seed)
+    coefficients, vectors, log_evidence = empirical.group(fitting.seed)
     standard = np.random.default_rng(fitting.seed).normal(size=coefficients.shape)
     expected = regressors.coefficient_means + regressors.coefficient_spreads * standard
     found, prior = (
@@ -51,12 +56,19 @@ def moved_parameters(likelihood: Likelihood, fitting: Fitting) -> pd.DataFrame:
     )
     rows = []
     for linked, before, own in zip(found, prior, found[1:], strict=False):
-        if own.scale == "own" and own.term == linked.term:
-            evidence = _log_density_at_zero(before.draws[None]) - _log_density_at_zero(
-                linked.draws.reshape(SOLUTIONS, -1)
-            )
-            rows.append((own.parameter, own.term, evidence, *np.quantile(own.draws, QUANTILES)))
-    return pd.DataFrame(rows, columns=["parameter", "term", "log_evidence", "estimate", "lower", "upper"])
+        if own.scale != "own" or own.term != linked.term:
+            continue
+        evidence = _log_density_at_zero(before.draws[None]) - _log_density_at_zero(linked.draws.reshape(SOLUTIONS, -1))
+        if STRONG < evidence < _BEYOND_DOUBT:
+            shares = np.abs(np.tensordot(before.draws, standard, 1))
+            spreads = np.where(shares == shares.max(), 1e-6, regressors.coefficient_spreads)
+            without = empirical_bayes(likelihood, regressors._replace(coefficient_spreads=spreads))
+            excess, lacking = (np.nansum(each.unit_evidence(fitting.seed)[1]) for each in (empirical, without))
+            evidence = min(evidence, float(log_evidence + excess - without.group(fitting.seed)[2] - lacking))
+        rows.append((own.parameter, own.term, evidence, *np.quantile(own.draws, QUANTILES)))
+    table = pd.DataFrame(rows, columns=["parameter", "term", "log_evidence", "estimate", "lower", "upper"])
+    verdicts = np.where(table["log_evidence"] > STRONG, PRESENT, NOT_SHOWN)
+    return table.assign(mechanism=EFFECT, verdict=verdicts, if_absent=0.0, meaning="")
 
 
 def _log_density_at_zero(draws: Floats) -> float:

@@ -9,14 +9,15 @@ import pandas as pd
 
 from puzzlebox import models
 from puzzlebox.comparison.mechanisms.assembly import holding, undeclared, with_usual_parts
-from puzzlebox.comparison.mechanisms.columns import Predictive, predictive_columns
+from puzzlebox.comparison.mechanisms.columns import CLEAR, Predictive, predictive_columns
 from puzzlebox.comparison.mechanisms.contrasts import STRONG, Contrasts
 from puzzlebox.comparison.mechanisms.family import Family
-from puzzlebox.comparison.mechanisms.moved import as_formulas, moved_parameters, require_predictors
+from puzzlebox.comparison.mechanisms.moved import as_formulas, moved_parameters, predictors_in, require_predictors
 from puzzlebox.comparison.mechanisms.sizes import size_if_absent, size_of, subjects_drawn
-from puzzlebox.comparison.mechanisms.verdicts import EFFECT, NOT_SHOWN, PRESENT, Mechanisms
+from puzzlebox.comparison.mechanisms.verdicts import NOT_SHOWN, PRESENT, Mechanisms
 from puzzlebox.core import Agent
 from puzzlebox.core.mechanism import LEARNING
+from puzzlebox.core.space import Space
 from puzzlebox.core.specification import Specification
 from puzzlebox.data import Events, Source, Trials
 from puzzlebox.effects.formulas import sides_of
@@ -93,45 +94,67 @@ def questioned(
 
     plain = replace(fitting, effect=())
     with spreading(fitting.client, fitting.checkpoint):
-        tried = [_contrasts(host, each, data, plain) for host, each in zip(hosts.full, given, strict=True)]
+        families = [_family(host, each, data, plain) for host, each in zip(hosts.full, given, strict=True)]
+        tried = [Contrasts(each, fitting.seed) for family in families for each in (family, *family.by_session())]
         contrasts = max(tried, key=lambda each: each.fit(each.rivals).evidence()[0])
-        family, known = contrasts.family, contrasts.family.opened
+        known = contrasts.family.opened
         if strict:
             replace(fitting, effect=[each for each in fitting.effect if "~" in each]).require_use([known])
-        effect = [
+        asked = [
             each if "~" in each and all(map(known.knows, sides_of(each)[0])) else each.rpartition("~")[2].strip()
             for each in fitting.effect
         ]
-        table = _verdicts(contrasts)
-        kept = [*contrasts.present, *(each[0] for each in contrasts.alternatives)]
-        if fitting.effect:
-            moved = {name for each in effect if "~" in each for name in sides_of(each)[0]}
-            kept += contrasts.meaningful((each for each in family.questions if each.first.confound), kept)
-            kept += [each for each in family.questions if each.first.parameter in moved]
-        found, simple = holding(family, [m for each in kept for m in each.mechanisms], hosts.simpler, plain)
-        default = Likelihood.of(found, data, fitting.by)
-        needs = replace(simple, effect=as_formulas(effect, simple.applied(default.space).names, data))
-        likelihood = needs.prepared(default)
-        if needs.effect:
-            of_group = replace(needs, method="em")
-            together = likelihood if needs.of_group else of_group.prepared(default)
-            effects = moved_parameters(together, of_group).assign(mechanism=EFFECT, if_absent=0.0, meaning="")
-            effects["verdict"] = np.where(effects["log_evidence"] > STRONG, PRESENT, NOT_SHOWN)
-            table = pd.concat([table, effects[_COLUMNS]], ignore_index=True)
+        effects, adjusted = _effects(contrasts, asked, hosts, plain)
+        moved = list(effects.query("verdict == @PRESENT")["parameter"].unique())
+        if following := contrasts.family.following(moved, predictors_in(asked, data)):
+            contrasts = Contrasts(following, fitting.seed)
+            effects, adjusted = _effects(contrasts, asked, hosts, plain)
+            moved = list(effects.query("verdict == @PRESENT")["parameter"].unique())
+        table = pd.concat([_verdicts(contrasts), *[effects[_COLUMNS]] * bool(len(effects))], ignore_index=True)
+        found, needs = _holding(contrasts, moved, asked, hosts, plain)
+        likelihood = needs.prepared(Likelihood.of(found, data, fitting.by))
     return Mechanisms(
         table,
         [[each.first.name for each in own] for own in contrasts.alternatives],
+        [each.name for each in seen if each.is_stimulus],
+        [each.name for each in seen if not each.is_stimulus and CLEAR < each.correlation < 0.95][:_MOST_NAMED],
         likelihood,
         replace(needs, client=None),
         found,
         data=data,
         options={"model": model and hosts.full[0].name, "stimuli": shown, **fitting.recorded},
-        notes=tuple(_notes(contrasts, seen, likelihood if needs.effect else None)),
+        notes=tuple(_notes(contrasts, seen, adjusted)),
         models=likelihood.identity,
     )
 
 
-def _contrasts(host: type[Agent], given: type[Agent], data: Trials | Events, fitting: Fitting) -> Contrasts:
+def _holding(
+    contrasts: Contrasts, parameters: Sequence[str], effects: Sequence[str], hosts: Hosts, fitting: Fitting
+) -> tuple[type[Agent], Fitting]:
+    """The model with what was found, these parameters and any that a formula names, and its options."""
+    family, space = contrasts.family, contrasts.family.opened
+    names = [*parameters, *(name for each in effects if "~" in each for name in sides_of(each)[0])]
+    wanted = {space.entries[place].declared_as for name in names for place in space.positions(name)}
+    kept = [*contrasts.present, *(each[0] for each in contrasts.alternatives)]
+    kept += [each for each in family.questions if wanted & {each.first.parameter, *(each.first.narrows or ())}]
+    found, needs = holding(family, [each for question in kept for each in question.mechanisms], hosts.simpler, fitting)
+    free = needs.applied(Space.of(found, family.whole.record.layout, family.whole.record.rewards)).names
+    return found, replace(needs, effect=as_formulas(effects, free, family.data))
+
+
+def _effects(contrasts: Contrasts, effects: Sequence[str], hosts: Hosts, fitting: Fitting) -> tuple[pd.DataFrame, str]:
+    """Their rows, and the name of the model that they were sought in, which has the usual confounds too."""
+    if not effects:
+        return pd.DataFrame(columns=_COLUMNS), ""
+    usual = contrasts.meaningful(
+        (each for each in contrasts.family.questions if each.first.confound), contrasts.present
+    )
+    model, needs = _holding(contrasts, [each.first.parameter for each in usual], effects, hosts, fitting)
+    needs = replace(needs, method="em", by="subject" if needs.by == "all" else needs.by)
+    return moved_parameters(needs.prepared(Likelihood.of(model, contrasts.family.data, needs.by)), needs), model.name
+
+
+def _family(host: type[Agent], given: type[Agent], data: Trials | Events, fitting: Fitting) -> Family:
     likelihood_of = sharing_records(data, "subject")
     if not given.smooth or given.held_out_only:
         raise PuzzleboxError(f"Mechanisms are tested by gradients in a few parameters, which {given.name} lacks.")
@@ -140,7 +163,7 @@ def _contrasts(host: type[Agent], given: type[Agent], data: Trials | Events, fit
     default = likelihood_of(with_usual_parts(given, data, likelihood_of(given).record))
     if not default.n_choices.sum():
         raise PuzzleboxError("There are no free choices to test mechanisms on.")
-    return Contrasts(Family.of(default, further, data, fitting), fitting.seed)
+    return Family.of(default, further, data, fitting)
 
 
 def _verdicts(contrasts: Contrasts) -> pd.DataFrame:
@@ -162,8 +185,8 @@ def _verdicts(contrasts: Contrasts) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _notes(contrasts: Contrasts, seen: list[Predictive], with_effects: Likelihood | None) -> list[Note]:
-    family, subjects = contrasts.family, len(contrasts.family.whole.units)
+def _notes(contrasts: Contrasts, seen: list[Predictive], with_effects: str) -> list[Note]:
+    family, subjects = contrasts.family, len(contrasts.family.data.table["subject"].unique())
     names = list(dict.fromkeys(each.first.name for each in family.questions[1:]))
     whose = "the typical subject's" if subjects > 1 else "this subject's, and say nothing of others"
     notes = [
@@ -175,11 +198,13 @@ def _notes(contrasts: Contrasts, seen: list[Predictive], with_effects: Likelihoo
             "contrasts",
         )
     ]
+    if len(family.whole.units) > subjects:
+        notes.append(Note("Sessions differ so much that each had parameters of its own.", "method", "contrasts"))
     if adrift := sum(not each.empirical.converged for each in contrasts.fits.values()):
         text = f"{adrift} of the {len(contrasts.fits)} group fits had not settled. Distrust log evidence below 20."
         notes.append(Note(text, "doubt", "convergence"))
-    if with_effects is not None:
-        text = f"The predictors could act on every parameter of {with_effects.model.name}. Effects are in own units."
+    if with_effects:
+        text = f"The predictors could act on every parameter of {with_effects}. Effects are in own units."
         notes.append(Note(text, "method", "effects"))
     if stimuli := [each.name for each in seen if each.is_stimulus]:
         text = (

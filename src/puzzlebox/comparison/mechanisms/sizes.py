@@ -18,13 +18,17 @@ _STUDIES, _SUBJECTS = 1000, 20  # the latter come in mirrored pairs
 def subjects_drawn(family: Family, fit: EmpiricalBayes, seed: int) -> dict[str, Floats]:
     """For each entry, draws of the group x subjects from it. A lone subject stands for itself."""
     generator, solution, space = np.random.default_rng(seed), fit.solution, fit.posterior.likelihood.space
+    subjects = family.data.table["subject"].nunique()
     if len(fit.points) == 1:
         points = generator.multivariate_normal(fit.points[0], solution.unit_covariances[0], (_STUDIES, 1))
     else:
         spreads = generator.multivariate_normal(solution.vector, np.linalg.inv(solution.expected_hessian), _STUDIES)
         standard = generator.normal(size=(_SUBJECTS, len(solution.vector)))
+        means = solution.draw_coefficients(generator, _STUDIES)[..., 0]
+        if subjects > 1:  # where sessions are the units, they count for no more than their subjects
+            means += (np.sqrt(len(fit.points) / subjects) - 1) * (means - means.mean(axis=0))
         apart = np.exp(spreads)[:, None] * np.concatenate([standard, -standard])
-        points = solution.draw_coefficients(generator, _STUDIES)[:, None, :, 0] + apart
+        points = means[:, None] + apart
     values = np.moveaxis(space.complete(fit.posterior.to_values(points)), -1, 0)
     drawn = {entry.name: own for entry, own in zip(space.entries, values, strict=True)}
     for entry in (entry for entry in space.entries if difference_of(entry.name) in drawn):

@@ -31,6 +31,8 @@ class Mechanisms(Result):
 
     table: pd.DataFrame
     alternatives: list[list[str]]  # each a set of mechanisms of which one is needed, though none is shown
+    assumed_stimuli: list[str]  # the columns that were taken for such unasked
+    unread: list[str]  # the columns that clearly go with the choice, and that no model reads
     likelihood: Likelihood  # of the model that holds what was found
     fitting: Fitting  # with the options that it needs
     model: type[Agent]
@@ -72,6 +74,10 @@ class Mechanisms(Result):
             text = "Learning from reward is not shown" + (
                 f". The data show {others}." if others else ", nor is any other mechanism."
             )
+        if self.assumed_stimuli:
+            text += f" That takes {joined(self.assumed_stimuli)} to have been shown before the choice."
+        if self.unread:
+            text += f" But the choice also goes with {joined(self.unread)}, which no model here reads."
         effects = self.table[self.table["mechanism"] == EFFECT]
         for term, rows in effects.groupby("term", sort=False):
             moved = [

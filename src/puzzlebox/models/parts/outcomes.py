@@ -107,15 +107,23 @@ class Utility(ErrorDriven, part="utility"):
     reference_reward = reference("the gain that equals its own utility")
     embodies: ClassVar[Embodied] = (
         Mechanism("curvature", "curvature", "a bend in the worth of payoffs", absent=1.0, within=LEARNING),
-        Mechanism("loss-aversion", "loss_aversion", "unequal weight on losses and gains", absent=1.0, within=LEARNING),
+        Mechanism(
+            "loss-aversion",
+            "loss_aversion",
+            "unequal weight on losses and gains",
+            absent=1.0,
+            within=LEARNING,
+            needs=lambda rewards: rewards.lowest < 0 < rewards.highest,
+        ),
     )
 
     @classmethod
     def worth_trying(cls, data: Trials | Events) -> bool:
         if not isinstance(data, Trials):
             return False
-        paid = data.reward[np.nan_to_num(data.reward) != 0]
-        return bool(len(paid) and paid.min() < paid.max())
+        sizes = np.unique(data.reward[data.teaches & ~np.isnan(data.reward)])
+        # Far from 0, a bend would only move all the payoffs together.
+        return len(sizes) > 2 and np.abs(sizes).min() < np.ptp(sizes)
 
     def utility(self, payoff: Array) -> Array:
         """What payoffs are worth to it."""

@@ -30,7 +30,7 @@ class Stimulus(Model, part="stimulus"):
         log odds of an option, against the first += sum over the columns of weight * (column - centre)
 
     Each column has a `weight_<column>`, or one for each option after the first if there are more than two. Its
-    `centre_<column>` is fixed: at 0, or at its mean where it seldom reaches 0. An empty cell has no pull. For a column
+    `centre_<column>` is fixed: at 0 if it has both signs, and else at its mean. An empty cell has no pull. For a column
     of labels, name the level: `tone[high]`. A name with spaces goes in backticks. `random+stimulus+bias` is a logistic
     regression, and with `+lapse` a psychometric function.
     """

@@ -4,6 +4,7 @@ Within a session the noise is taken to be a smooth trend, plus a random walk, pl
 makes the last two independent from one frequency to the next, so undoing them is one weight per frequency.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +18,16 @@ _TRIALS_PER_DEGREE = 12
 
 
 class Whitened(NamedTuple):
-    """Trials x columns without their drift, and the share of each trial's noise that the trend took with it."""
+    """Trials x columns without their drift, for those of the recorded units that drift alike."""
 
+    units: Integers
     regressors: Floats
     recorded: Floats
-    leverage: Floats
+    leverage: float  # the share of the noise that the trend took with it
 
 
-def whiten(regressors: Floats, recorded: Floats, rows: Integers, session: Integers) -> Whitened:
-    """Filter both alike, by the drift that best explains what all the regressors together leave of the recording.
+def whiten(regressors: Floats, recorded: Floats, rows: Integers, session: Integers) -> Iterator[Whitened]:
+    """Filter both alike, by the drift that best explains what all the regressors together leave of each unit.
 
     `rows` are the trials' positions in time. The size of the walk is chosen by restricted maximum likelihood.
     """
@@ -36,17 +38,20 @@ def whiten(regressors: Floats, recorded: Floats, rows: Integers, session: Intege
     spectra = [[dct(part, axis=0, norm="ortho") for part in (piece - piece[0], _trend(at))] for piece, at in pieces]
     freedom = sum(len(trend) - trend.shape[1] for _, trend in spectra)
 
-    def misfit(ratio: float) -> float:
-        filtered, _, penalties = zip(*(_filtered(own, trend, ratio) for own, trend in spectra), strict=True)
+    def misfits(ratio: float) -> Floats:
+        filtered, penalties = zip(*(_filtered(own, trend, ratio) for own, trend in spectra), strict=True)
         known, unknown = np.hsplit(np.vstack(filtered), [count])
-        left = (without(known, unknown) ** 2).sum(axis=0)
-        return freedom * np.log(left + np.finfo(float).tiny).mean() + sum(penalties)
+        gram, products = known.T @ known, known.T @ unknown
+        fitted = products * np.linalg.solve(gram + np.diag(1e-9 * np.diag(gram) + 1e-300), products)
+        total = (unknown**2).sum(axis=0)
+        return freedom * np.log(np.maximum(total - fitted.sum(axis=0), 1e-7 * total) + 1e-300) + sum(penalties)
 
-    ratio = min(_WALK_RATIOS, key=misfit)
-    filtered, trends, _ = zip(*(_filtered(own, trend, ratio) for own, trend in spectra), strict=True)
-    columns = np.vstack([idct(piece, axis=0, norm="ortho") for piece in filtered])
-    leverage = np.concatenate([(idct(trend, axis=0, norm="ortho") ** 2).sum(axis=1) for trend in trends])
-    return Whitened(columns[:, :count], columns[:, count:], leverage)
+    best = np.argmin(list(map(misfits, _WALK_RATIOS)), axis=0)
+    for index in np.unique(best):
+        kept = np.append(np.arange(count), count + (units := np.flatnonzero(best == index)))
+        filtered = (_filtered(own[:, kept], trend, _WALK_RATIOS[index])[0] for own, trend in spectra)
+        columns = np.vstack([idct(piece, axis=0, norm="ortho") for piece in filtered])
+        yield Whitened(units, columns[:, :count], columns[:, count:], 1 - freedom / len(rows))
 
 
 def without(known: Floats, columns: Floats) -> Floats:
@@ -59,7 +64,7 @@ def without(known: Floats, columns: Floats) -> Floats:
 
 def _cleaned(left: Floats, columns: Floats) -> Floats:
     """Without the columns of mere rounding error, which a regression would scale up and take for data."""
-    return left * (np.linalg.norm(left, axis=0) > 1e-9 * np.linalg.norm(columns, axis=0))
+    return left * (np.einsum("ij,ij->j", left, left) > 1e-18 * np.einsum("ij,ij->j", columns, columns))
 
 
 def _trend(rows: Integers) -> Floats:
@@ -67,12 +72,12 @@ def _trend(rows: Integers) -> Floats:
     return np.polynomial.legendre.legvander(position, min(_HIGHEST_DEGREE, len(rows) // _TRIALS_PER_DEGREE))
 
 
-def _filtered(columns: Floats, trend: Floats, ratio: float) -> tuple[Floats, Floats, float]:
-    """One session's weighted spectra without the trend, the trend's basis, and the determinants in the likelihood."""
+def _filtered(columns: Floats, trend: Floats, ratio: float) -> tuple[Floats, float]:
+    """One session's weighted spectra without the trend, and the determinants in the likelihood."""
     angles = np.pi * np.arange(1, len(trend)) / (2 * len(trend))
     variance = np.append(1.0, 1 + ratio / (2 * np.sin(angles)) ** 2)  # the trend takes the mean, whatever its weight
     weights = variance[:, None] ** -0.5
     basis, triangle = np.linalg.qr(weights * trend)
     weighted = weights * columns
     penalty = np.log(variance).sum() + np.log(np.diag(triangle) ** 2).sum()
-    return _cleaned(weighted - basis @ (basis.T @ weighted), weighted), basis, penalty
+    return _cleaned(weighted - basis @ (basis.T @ weighted), weighted), penalty

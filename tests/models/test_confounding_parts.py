@@ -68,7 +68,7 @@ def test_equal_rates_are_no_asymmetry_where_the_steps_have_rates_of_their_own():
 def test_stimuli_may_be_levels_have_spaces_or_be_missing():
     table = TABLE.assign(**{"tone": ["High", "low", None, "high", "low", "low", "high"], "loud ness": np.arange(7) - 2})
     given = {"weight_tone[high]": 1.0, "weight_loud ness": 0.25}
-    expected = np.array([1, 0, 0, 1, 0, 0, 1]) + 0.25 * (np.arange(7) - 2)
+    expected = np.array([1, -1, 0, 1, -1, -1, 1]) / 2 + 0.25 * (np.arange(7) - 2)
     np.testing.assert_allclose(
         log_odds("random+stimulus(columns=tone[high] `loud ness`)", given, table), expected, atol=1e-12
     )

@@ -1,10 +1,10 @@
-"""`export`: trial-wise regressors as BIDS events files."""
+"""`export`: trial-wise regressors as BIDS events files, and for FSL and SPM."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from puzzlebox.errors import DataError, PuzzleboxError, unknown_name
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.models import ModelLike
 from puzzlebox.results import Note, Result
+from puzzlebox.signals.exports.programs import WRITERS
 from puzzlebox.signals.quantities import fit_of, numbers_in, quantities_of, several, spans
 from puzzlebox.signals.traces import seconds_in
 
@@ -61,6 +62,9 @@ class Export(Result):
                 raise DataError(f"Two sessions would both be {name}: BIDS keeps only letters and digits. Rename one.")
             events = events.drop(columns=["subject", "session", *keys])
             files |= {f"task-{task}_events.json": sidecar, name: events.astype(object).where(events.notna(), "n/a")}
+            stem, regressors = name.rpartition("/")[2].removesuffix("_events.tsv"), self.sidecar["trial_type"]["Levels"]
+            for program in cast(list[str], self.options["format"]):
+                files |= WRITERS[program](stem, events, list(regressors)) if program in WRITERS else {}
         return files
 
 
@@ -73,6 +77,7 @@ def export(
     at_onset: str | Sequence[str] | None = None,
     at_outcome: str | Sequence[str] | None = None,
     task: str | None = None,
+    format: str | Sequence[str] = (),
     model: ModelLike = "q-learning",
     **fit_options: Unpack[Options],
 ) -> Export:
@@ -86,12 +91,18 @@ def export(
         at_onset: The quantities or columns that modulate the onset. By default, the expected value.
         at_outcome: Those that modulate the outcome. By default, reward and the expected value, as separate terms.
         task: The task's label in the file names. By default that of the BIDS files read, or else `learning`.
+        format: `fsl`, `spm` or both, whose files are written beside those of BIDS.
         model: The model that is fitted to the choices.
         fit_options: Those of `fit`, with `map` as the default method.
     """
     fitting = Fitting.of(fit_options, method="map")
     options: dict[str, Any] = {"onset": onset, "outcome": outcome, "duration": duration, "at_onset": at_onset}
     options |= {"at_outcome": at_outcome, "task": task, "model": model, **fitting.recorded}
+    options["format"] = [name.lower() for name in several(format)]
+    for name in {*options["format"]} - {"bids", *WRITERS}:
+        raise unknown_name("format", name, ["bids", *WRITERS])
+    if "fsl" in options["format"] and not duration:
+        raise PuzzleboxError("FSL leaves out an event that lasts no time. Give one, such as --duration 0.1.")
     if onset is None and outcome is None:
         raise PuzzleboxError("Name the columns of times: --onset COLUMN, --outcome COLUMN, or both.")
     for kind in ("onset", "outcome"):
@@ -101,7 +112,7 @@ def export(
         raise PuzzleboxError("--duration must be 0 or more seconds, and --task may have only letters and digits.")
     trials = read_trials(fitting.read(data))
     times = {kind: seconds_in(trials.table, options[kind]) for kind in ("onset", "outcome") if options[kind]}
-    fitted = fit_of(model, trials, fitting)
+    fitted = fit_of(fitting.likelihoods([model], trials)[0], trials, fitting)
     own = quantities_of(fitted, trials)
     expected = [name for name in ("chosen_value", "state_value") if name in own][:1]
     modulators = {"onset": several(at_onset) or expected, "outcome": several(at_outcome) or ["reward", *expected]}

@@ -1,0 +1,1 @@
+"""`export`: regressors for the programs that analyse fMRI."""
