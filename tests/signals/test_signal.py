@@ -105,8 +105,7 @@ def test_units_recorded_in_turn_have_their_own_level_and_gain(table, noisy):
 def test_copies_of_a_unit_add_no_evidence(table, noisy):
     table["one"] = table["two"] = table["three"] = noisy(table["sarsa"], 40)
     alone, together = (pb.signal(table, recorded=names, at="onset") for names in ("one", ["one", "two", "three"]))
-    assert list(together["p_uncorrected"]) == pytest.approx(list(alone["p_uncorrected"]), abs=0.25)
-    assert together["p_value"].min() > 0.5 * alone["p_value"].min()
+    assert (together["p_same_sign"] >= alone["p_value"] - 1e-3).all()
 
 
 def test_a_control_takes_its_share_first(table, noisy):

@@ -65,7 +65,7 @@ def learning_rates(recordings: Sequence[Moments], terms: Sequence[str], fit: Fit
         whole = one.at_each_lag(["reward", *terms])
         for place in range(1, len(terms) + 1):
             own = whole.only([0, place] if at == "outcome" else [place])
-            squares, products = (by_fold(each)[:, 0] for each in own.alone(own.gram.shape[2] - 1))
+            squares, products = (by_fold(each)[:, 0] for each in own.alone(-1))
             squares, products = (each.sum(axis=0) - np.insert(each, 0, 0, axis=0) for each in (squares, products))
             heights.append((products**2 / whole.noise).sum(axis=1) / (2 * squares + 1e-300))
         profiles[one.subject] = profiles.get(one.subject, 0) + np.array(heights)

@@ -39,9 +39,9 @@ def ordinary(recording: PerTrial, terms: Mapping[str, Floats], designs: Designs)
     for name, own in designs.items():
         alone = whole.only(list(map(names.index, own)))
         tested = whole.only(list(map(names.index, dict.fromkeys([*["reward"] * (recording.at == "outcome"), *own]))))
-        spread, product = (each.item() for each in tested.alone(tested.gram.shape[2] - 1))
+        spread, product = (each.item() for each in tested.alone(-1))
         left = freedom - tested.gram.shape[2]
         t = abs(product) / np.sqrt(spread * max(squares - tested.explained().item(), 1e-15 * squares) / left + 1e-300)
         of_reward = alone.slopes(0).item() if len(own) > 1 or own == ("reward",) else np.nan
-        rows[name] = (alone.slopes(len(own) - 1).item(), of_reward, 2 * stdtr(left, -t))
+        rows[name] = (alone.slopes(-1).item(), of_reward, 2 * stdtr(left, -t))
     return pd.DataFrame(rows, ["ordinary_slope", "ordinary_reward_slope", "ordinary_p_value"]).T

@@ -156,9 +156,7 @@ class Continuous:
             always = tuple(name for event in events for name in event.heights if name not in terms) + tuple(
                 self.covariates
             )
-            encoding = Encoding(
-                cohort.subject, number, mine, events, self.covariates, always, len(self.centres), expectation
-            )
+            encoding = Encoding(cohort.subject, number, mine, events, self.covariates, always, len(self.centres))
             return (
                 encoding.moments(cohort.channels, cohort.units, cohort.rows)
                 if len(cohort.rows) >= FEWEST_TRIALS

@@ -30,34 +30,22 @@ class _Fitted(NamedTuple):
 
 
 def _fitted(moments: Moments, designs: Designs, given_reward: bool, controls: Sequence[str] | None = None) -> _Fitted:
-    each, reaches, plain = [], [], moments.at_each_lag(["reward"], controls).held_out()
+    """The candidates are rivals at one lag. At the others all are allowed for, so that none gains by what leaks in."""
+    names = list(dict.fromkeys(["reward", *(term for terms in designs.values() for term in terms)]))
+    whole, each = moments.at_each_lag(names, controls), []
+    of_reward = whole.only([0])
+    plain, (squares, products) = of_reward.held_out(), (part.sum(axis=0) for part in of_reward.alone(0))
+    orientation = np.tanh(products / np.sqrt(squares[:, None] * whole.noise + 1e-300) / 3)
     for terms in designs.values():
-        every = list(dict.fromkeys(["reward", *terms]))
-        whole = moments.at_each_lag(every, controls)
-        own = whole.only(list(map(every.index, terms)))
-        squares, products = (whole if given_reward else own).alone(len(every if given_reward else terms) - 1)
-        of_reward = whole.only([0])
-        reward_squares, reward_products = (part.sum(axis=0) for part in of_reward.alone(0))
-        z = reward_products / np.sqrt(reward_squares[:, None] * whole.noise + 1e-300)
-        scaled = products / np.sqrt(whole.noise) / np.where(whole.scales[:, -1:] > 0, whole.scales[:, -1:], np.inf)
-        slopes = np.array([own.slopes(0), own.slopes(len(terms) - 1)])
-        # A trace's other lags take a share that differs between models, so reward's is always that of its own.
-        with_reward = of_reward.held_out()
-        folds, beyond = own.held_out() + (plain - with_reward) * (len(terms) > 1), whole.held_out() - with_reward
-        each.append(
-            (
-                folds,
-                beyond,
-                slopes,
-                unit_p_values(squares, products, moments.leverage),
-                scaled,
-                scaled * np.tanh(z / 3),
-            )
-        )
-        reaches.append(whole.explained() + len(moments.rows) * whole.noise)
-    folds, beyond, slopes, p_values, products, opposing = (np.stack(part, axis=-3) for part in zip(*each, strict=True))
-    variance = np.max(reaches, axis=0) / FOLDS
-    return _Fitted(folds / variance, beyond / variance, slopes, p_values, products, opposing)
+        places = list(map(names.index, terms))
+        own, beside_reward = whole.only(places), whole.only(list(dict.fromkeys([0, *places])))
+        squares, products = (beside_reward if given_reward else own).alone(-1)
+        scaled = products / np.sqrt(whole.noise) / np.where(own.scales[:, -1:] > 0, own.scales[:, -1:], np.inf)
+        slopes, p_values = np.array([own.slopes(0), own.slopes(-1)]), unit_p_values(squares, products, moments.leverage)
+        each.append((own.held_out(), beside_reward.held_out() - plain, slopes, p_values, scaled, scaled * orientation))
+    folds, beyond, *others = (np.stack(part, axis=-3) for part in zip(*each, strict=True))
+    variance = (whole.explained() + len(moments.rows) * whole.noise) / FOLDS
+    return _Fitted(folds / variance, beyond / variance, *others)
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,11 +51,11 @@ def asymmetry(recordings: Sequence[Moments], given_reward: bool) -> pd.DataFrame
     terms, tables = [*["reward"] * given_reward, ERROR, NEGATIVE], []
     for one in recordings:
         own = one.at_each_lag(terms)
-        positive, bend = (own.slopes(len(terms) - back)[0] for back in (2, 1))
+        positive, bend = own.slopes(-2)[0], own.slopes(-1)[0]
         columns = {"subject": one.subject, "unit": one.units, "n_trials": len(one.rows), "slope_positive": positive}
         columns |= {
             "slope_negative": positive + bend,
-            "p_uncorrected": unit_p_values(*own.alone(len(terms) - 1), one.leverage)[0],
+            "p_uncorrected": unit_p_values(*own.alone(-1), one.leverage)[0],
         }
         tables.append(columns)
     table = (

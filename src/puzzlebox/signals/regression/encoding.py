@@ -53,7 +53,6 @@ class Encoding:
     covariates: Sequence[str]
     controls: tuple[str, ...]
     lags: int
-    lasting: str  # the term whose tail every model has, so that no rival can gain by it
 
     @cached_property
     def columns(self) -> dict[str, Integers]:
@@ -150,13 +149,12 @@ class Encoding:
         leverage = (3 * len(self._pieces) + size) / max(samples, 1) + 3 / len(rows)
         level = np.nanmax([np.nan_to_num(each.values[:, channels] ** 2).sum(axis=0) for each in self.stretches], axis=0)
 
-        columns = self.columns | {"tail": self.columns[self.lasting][self.lags :]}
-        controls = (*self.controls, "tail")
-
         def of(kept: Flags) -> Moments:
             own = [name for name, keep in zip(units, kept, strict=True) if keep]
             sums = (gram[used], products[used][..., kept], squares[kept])
-            return Moments(self.subject, own, rows, names[used], *sums, columns, controls, self.lags, samples, leverage)
+            return Moments(
+                self.subject, own, rows, names[used], *sums, self.columns, self.controls, self.lags, samples, leverage
+            )
 
         if used.sum() < 2 or leverage > 0.5:
             return None

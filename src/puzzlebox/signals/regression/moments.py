@@ -84,7 +84,7 @@ class Partial:
 
     def alone(self, term: int) -> tuple[Floats, Floats]:
         """Given the others, a term's sum of squares in blocks x lags, and its products in blocks x lags x units."""
-        total, others = self.gram.sum(axis=0), np.arange(self.gram.shape[2]) != term
+        total, others = self.gram.sum(axis=0), np.arange(self.gram.shape[2]) != term % self.gram.shape[2]
         inverse = _inverse(total * np.outer(others, others))
         mixing = np.eye(len(others))[term] - np.einsum("lij,lj->li", inverse, total[:, :, term])
         crossed = np.einsum("blij,lj->bli", self.gram, mixing)
