@@ -34,6 +34,23 @@ def traced(**settings):
     return analysed
 
 
+def saturating(rng):
+    table, trace = slow_sensor(rng, decay=3.0)
+    return pb.signal(table, recorded="dff", trace=trace.assign(dff=np.tanh(trace["dff"] / 2)), event="outcome_time")
+
+
+def after_the_last(response):
+    """`response(reward, whether the choice changed, the last reward)` has no expectation in it."""
+
+    def analysed(rng):
+        table = bandit(rng, 500, **people(rng, 6)).drop(columns="true_value")
+        last = table.groupby("subject")[["choice", "reward"]].shift()
+        size = response(table["reward"], table["choice"] != last["choice"], last["reward"].fillna(0))
+        return pb.signal(table.assign(response=size + 0.3 * rng.normal(size=len(table))), recorded="response")
+
+    return analysed
+
+
 def drifting_neurons(rng):
     """Half respond to reward, with either sign. All drift, and share some of their noise."""
     table = bandit(rng, 600, **people(rng, 1)).drop(columns="true_value")
@@ -46,6 +63,9 @@ CASES = {
     **{f"reward to the power {power}": curved(power) for power in (0.2, 0.5, 2)},
     **{f"tail of {decay} s, per trial": per_trial(decay=decay) for decay in (0.7, 2, 6)},
     **{f"tail of {decay} s, trace": traced(decay=decay) for decay in (0.7, 2, 6)},
+    "saturating sensor, trace": saturating,
+    "adaptation to the last reward": after_the_last(lambda reward, switched, last: reward * (1 - 0.4 * last)),
+    "a response to switching": after_the_last(lambda reward, switched, last: reward + 0.5 * switched),
     "drifting neurons that follow reward": drifting_neurons,
     **{f"error with a tail of {decay} s, per trial": per_trial(decay=decay, error=0.3) for decay in (2, 6)},
     "error with a tail of 6 s, trace": traced(decay=6, error=0.3),

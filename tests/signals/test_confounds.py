@@ -95,8 +95,7 @@ def test_each_units_reversal_point_and_asymmetry(rng):
     for name, (point, share) in truths.items():
         above = table["reward"] - point
         table[name] = above * np.where(above > 0, share, 1 - share) + 0.3 * rng.normal(size=1500)
-    options = {"fix": {"learning_rate": 0.0, "initial_value": 4.0}}
-    found = pb.signal(table.assign(flat=5 + rng.normal(size=1500)), recorded=[*truths, "flat"], **options).asymmetry
+    found = pb.signal(table.assign(flat=5 + rng.normal(size=1500)), recorded=[*truths, "flat"]).asymmetry
     found = found.set_index("unit")[["reversal_point", "asymmetry"]]
     np.testing.assert_allclose(found.loc[list(truths)], list(truths.values()), atol=0.1)
     assert found.loc["flat"].isna().all()
@@ -110,3 +109,49 @@ def test_the_signal_chooses_the_learner_and_gives_its_rate(rng):
     rates = result.learning_rates
     assert rates["from_signal"].median() == pytest.approx(0.3, abs=0.05)
     assert ((rates["from_signal_lower"] < 0.3) & (rates["from_signal_upper"] > 0.3)).sum() >= 5
+
+
+def test_the_order_of_the_learners_does_not_matter(rng):
+    table = bandit(rng, 400, **people(rng, 4))
+    table["response"] = table["reward"] - table.pop("true_value") + 0.3 * rng.normal(size=len(table))
+    first, second = (
+        pb.signal(table, recorded="response", model=["q-learning", "actor-critic"][::order]) for order in (1, -1)
+    )
+    assert first.best == "prediction-error" and first.verdict == second.verdict
+
+
+@pytest.mark.parametrize("kind", ["switch", "saturation", "adaptation"])
+def test_what_follows_the_last_trial_is_no_error(rng, kind):
+    table = bandit(rng, 500, **people(rng, 6)).drop(columns="true_value")
+    reward, last = table["reward"], table.groupby("subject")[["choice", "reward"]].shift()
+    response = {
+        "switch": reward + 0.5 * (table["choice"] != last["choice"]),
+        "saturation": 2 * np.tanh(1.5 * reward + 0.6 * last["reward"].fillna(0)),
+        "adaptation": reward * (1 - 0.4 * last["reward"].fillna(0)),
+    }[kind]
+    assert pb.signal(table.assign(dff=response + 0.2 * rng.normal(size=3000)), recorded="dff").best == "reward"
+
+
+def test_a_trace_that_saturates_is_no_error(rng):
+    table, trace = slow_sensor(rng, decay=3.0)
+    assert traced(table, trace.assign(dff=2 * np.tanh(trace["dff"] / 2))).best == "reward"
+
+
+def test_value_with_the_same_sign_as_reward_is_no_positive_error(rng):
+    table = bandit(rng, 500, **people(rng, 6))
+    table["response"] = table.pop("true_value") + 0.05 * rng.normal(size=len(table))
+    result = pb.signal(table, recorded="response")
+    assert result.table.query("holds")["model"].isin(["value", "salience", "novelty"]).all()
+    rewarded = table.assign(response=-table["response"].where(table["reward"] > 0))
+    assert "Reward does not vary" in pb.signal(rewarded, recorded="response").verdict
+
+
+def test_units_have_the_sign_that_was_tested_and_all_reverse_where_their_line_does(rng):
+    table, points = bandit(rng, 600, **people(rng, 1)), np.linspace(0.2, 0.8, 20)
+    value = table.pop("true_value")
+    rates = (table["reward"] - value + value.mean()).to_numpy()[:, None] - points + 0.05 * rng.normal(size=(600, 20))
+    result = pb.signal(table.join(pd.DataFrame(rates, columns=NEURONS[:20])), recorded=NEURONS[:20])
+    assert (result.units.query("model == 'value'")["codes"] == -1).all()
+    found = result.asymmetry.set_index("unit").loc[NEURONS[:20]]
+    np.testing.assert_allclose(found["reversal_point"], points, atol=0.05)
+    np.testing.assert_allclose(found["asymmetry"], 0.5, atol=0.05)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Unpack, get_args
+from typing import NamedTuple, Unpack, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,12 @@ from puzzlebox import models
 from puzzlebox.arrays import Floats
 from puzzlebox.data import Source, Trials, read_trials
 from puzzlebox.data.settings import PathLike
-from puzzlebox.errors import PuzzleboxError, unknown_name
+from puzzlebox.errors import DataError, PuzzleboxError, unknown_name
 from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.models import ModelLike
 from puzzlebox.results import Note
+from puzzlebox.results.wording import joined
 from puzzlebox.signals.hypotheses import (
     VALUE,
     At,
@@ -31,13 +32,13 @@ from puzzlebox.signals.kernels import kernels_of
 from puzzlebox.signals.learners import at_other_rates, learning_rates, ranked_learners
 from puzzlebox.signals.ordinary import ordinary
 from puzzlebox.signals.quantities import READ_OUTS, fit_of, quantities_of, several
-from puzzlebox.signals.recordings import HISTORY, Continuous, PerTrial, channels_in, left_out
+from puzzlebox.signals.recordings import HISTORY, TOO_LITTLE, Continuous, PerTrial, channels_in, left_out
 from puzzlebox.signals.regression.moments import Moments
-from puzzlebox.signals.scores import LEVEL, Designs, scores_of, standard_errors_across
+from puzzlebox.signals.scores import LEVEL, Designs, Scores, scores_of, standard_errors_across
 from puzzlebox.signals.signal_result import Signal
 from puzzlebox.signals.traces import bin_edges, table_of
 from puzzlebox.signals.units import ERROR, NEGATIVE, asymmetry, coding, reversals, shares
-from puzzlebox.signals.windows import holds, leading, windows_of
+from puzzlebox.signals.windows import errors_at, holds, leading, windows_of
 
 
 def signal(
@@ -63,7 +64,7 @@ def signal(
         data: Anything that `read` accepts.
         recorded: The column with one recorded number per trial, or a column for each recorded unit.
         at: Whether it is the response to the trial's `onset` or to its `outcome`.
-        model: The learner that is fitted to the choices. Further ones are compared with it by the recording.
+        model: The learner that is fitted to the choices. Of several, the one that best predicts the recording serves.
         quantity: Further candidates: `MODEL:QUANTITY`, a quantity of `model`, or a column of the table.
         control: Columns of the trials or of the trace to allow for, such as a reaction time or a reference channel.
         unit: The column that says which unit a row was recorded from, where units were recorded one at a time.
@@ -97,18 +98,9 @@ def signal(
 
     fitting.refuse_idle_prior()
     fits = {each.model.name: fit_of(each, trials, fitting) for each in fitting.likelihoods(learners, trials)}
-    fitted = next(iter(fits.values()))
-    own = quantities_of(fitted, trials)
-    candidates = _candidates(at, trials, own, fitted, several(quantity))
-    terms = {name: term for candidate in candidates.values() for name, term in candidate.items()}
-    designs, expectation = (
-        {name: tuple(each) for name, each in candidates.items()},
-        VALUE if VALUE in terms else next(iter(terms)),
-    )
-    recordings = continuous.moments(terms, expectation) if continuous else plain.moments(terms)
+    readings = (_read(each, plain, continuous, several(quantity), len(fits)) for each in fits.values())
+    fitted, own, terms, designs, expectation, recordings, scores = max(readings, key=lambda each: each.merit(at))
     skipped = left_out(plain, recordings)
-    # At the outcome, anything that goes with reward would pass for a response of its own, a bend at zero included.
-    scores = scores_of(recordings, designs, at == "outcome", fitting.seed)
     every = scores.table.assign(holds=holds(scores.table, at))
     windows = windows_of(every, at)
     lead = leading(windows, at)
@@ -123,7 +115,9 @@ def signal(
         plain = continuous.between(*((lag, lag + 1) if lead is None else (lead["first"], lead["last"] + 1)))
     leader = table["model"][table["model"].isin([*READ_OUTS, "prediction-error", "state-error"])].iloc[0]
     expected = terms[designs[leader][-1]]
-    error, shown = error_of(at, trials, expected), table.set_index("model").at[leader, "p_value"] < LEVEL
+    error, row = error_of(at, trials, expected), table.set_index("model").loc[leader]
+    shown = row["p_value"] < LEVEL if at == "outcome" else row["holds"]  # at the onset it is not tested given reward
+    as_error = row["p_value"] < LEVEL or (lead is not None and lead["model"] in errors_at(at))
     rates = at_other_rates(fitted, trials, at) if shown else {}
     further = {"reward": terms["reward"], ERROR: error, NEGATIVE: np.minimum(error, 0.0), **rates}
     further |= {name: expectation_at(at, trials, quantities_of(each, trials), name) for name, each in fits.items()}
@@ -134,8 +128,9 @@ def signal(
     used[np.concatenate([each.rows for each in recordings])] = True
     limit, units = inseparable(trials, own, used) if at == "onset" else "", coding(scores, designs, at == "outcome")
     table["separable"] = ~table["model"].isin(READ_OUTS) | (not limit)
-    tests = f"{len(candidates)} candidates" + (f" and {len(continuous.centres)} lags" if continuous else "")
-    history = ", and earlier outcomes allowed for" * (HISTORY in recordings[0].controls)
+    tests = [f"{len(designs)} candidates", *([f"{len(continuous.centres)} lags"] if continuous else [])]
+    tests += [f"{len(fits)} learners"] * (len(fits) > 1)
+    history = ["a sensor's saturation"] if continuous else ["earlier outcomes"] * earlier_outcomes
     weaker = f"{bends['weaker_for_negative'].sum():,} of {len(bends):,}"
     notes = (
         Note(
@@ -146,8 +141,8 @@ def signal(
         ),
         *(continuous.notes() if continuous else ()),
         Note(
-            f"Drift was removed within each session{history}. "
-            f"p_value is corrected for the {tests}. "
+            f"Drift was removed within each session, and {joined(['switches of choice', *history])} allowed for. "
+            f"p_value is corrected for the {joined(tests)}. "
             f"Standard errors are across {standard_errors_across(len(scores.subjects))}.",
             "method",
             "test",
@@ -159,7 +154,7 @@ def signal(
     )
     return Signal(
         table=_in_seconds(table, continuous),
-        by_subject=pd.DataFrame(scores.by_subject[:, lag].T, pd.Index(scores.subjects, name="subject"), [*candidates]),
+        by_subject=pd.DataFrame(scores.by_subject[:, lag].T, pd.Index(scores.subjects, name="subject"), [*designs]),
         asymmetry=bends,
         lags=_in_seconds(every, continuous) if continuous else None,
         inseparable=limit,
@@ -169,12 +164,42 @@ def signal(
         kernels=kernels_of(recordings, continuous, expectation) if continuous else None,
         learners=ranked_learners(detailed, fits, at, fitting.seed) if len(fits) > 1 else None,
         learning_rates=learning_rates(detailed, list(rates), fitted, at) if rates and detailed else None,
-        like_a_tail=not shown and _seems_so_without_history(recordings, designs, leader, at, fitting.seed),
+        like_a_tail=not as_error and _seems_so_without_history(recordings, designs, leader, at, fitting.seed),
         data=trials,
         options=asked,
         notes=notes,
         models={name: identity for each in fits.values() for name, identity in each.models.items()},
     )
+
+
+class _Reading(NamedTuple):
+    """The recording, as one learner's quantities explain it."""
+
+    fitted: Fit
+    own: dict[str, Floats]
+    terms: dict[str, Floats]
+    designs: Designs
+    expectation: str
+    recordings: list[Moments]
+    scores: Scores
+
+    def merit(self, at: At) -> float:
+        """The most that any of its errors adds to reward."""
+        table = self.scores.table
+        return float(table["beyond_reward"][table["model"].isin(errors_at(at))].max())
+
+
+def _read(fitted: Fit, plain: PerTrial, trace: Continuous | None, named: Sequence[str], learners: int) -> _Reading:
+    own = quantities_of(fitted, plain.trials)
+    candidates = _candidates(plain.at, plain.trials, own, fitted, named)
+    terms = {name: term for candidate in candidates.values() for name, term in candidate.items()}
+    designs = {name: tuple(each) for name, each in candidates.items()}
+    expectation = VALUE if VALUE in terms else next(iter(terms))
+    if not (recordings := trace.moments(terms, expectation) if trace else plain.moments(terms)):
+        raise DataError(f"There is nothing to analyse: every recording has {TOO_LITTLE}.")
+    # At the outcome, anything that goes with reward would pass for a response of its own, a bend at zero included.
+    scores = scores_of(recordings, designs, plain.at == "outcome", fitted.fitting.seed, learners=learners)
+    return _Reading(fitted, own, terms, designs, expectation, recordings, scores)
 
 
 def _candidates(at: At, trials: Trials, own: Mapping[str, Floats], fitted: Fit, named: Sequence[str]) -> Hypotheses:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from puzzlebox.arrays import Floats
+from puzzlebox.signals.hypotheses import VALUE
 from puzzlebox.signals.recordings import PerTrial
 from puzzlebox.signals.regression.controls import controls_of
 from puzzlebox.signals.regression.moments import Partial
@@ -38,10 +39,12 @@ def ordinary(recording: PerTrial, terms: Mapping[str, Floats], designs: Designs)
     rows = {}
     for name, own in designs.items():
         alone = whole.only(list(map(names.index, own)))
-        tested = whole.only(list(map(names.index, dict.fromkeys([*["reward"] * (recording.at == "outcome"), *own]))))
+        given = [VALUE if own == ("reward",) else "reward"] * (recording.at == "outcome")
+        tested = whole.only(list(map(names.index, dict.fromkeys([*given, *own]))))
         spread, product = (each.item() for each in tested.alone(-1))
         left = freedom - tested.gram.shape[2]
         t = abs(product) / np.sqrt(spread * max(squares - tested.explained().item(), 1e-15 * squares) / left + 1e-300)
-        of_reward = alone.slopes(0).item() if len(own) > 1 or own == ("reward",) else np.nan
-        rows[name] = (alone.slopes(-1).item(), of_reward, 2 * stdtr(left, -t))
+        slope = (alone if len(own) > 1 else tested).slopes(-1).item()
+        of_reward = alone.slopes(0).item() if len(own) > 1 else slope if own == ("reward",) else np.nan
+        rows[name] = (slope, of_reward, 2 * stdtr(left, -t))
     return pd.DataFrame(rows, ["ordinary_slope", "ordinary_reward_slope", "ordinary_p_value"]).T

@@ -9,19 +9,20 @@ import pandas as pd
 from puzzlebox.arrays import Flags, Floats
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import listed
-from puzzlebox.errors import DataError
 from puzzlebox.parallel.threads import across_cores
 from puzzlebox.results import Note
 from puzzlebox.results.wording import joined
 from puzzlebox.signals.hypotheses import At
 from puzzlebox.signals.quantities import numbers_in, spans
 from puzzlebox.signals.regression.by_trial import FEWEST_TRIALS, Cohort, cohorts_of, moments_by_trial
-from puzzlebox.signals.regression.controls import controls_of, curvature_in, earlier_outcomes
+from puzzlebox.signals.regression.controls import controls_of, curvature_in, earlier_outcomes, leftovers, switches
 from puzzlebox.signals.regression.encoding import Encoding, Event, kernel_basis
 from puzzlebox.signals.regression.moments import Moments
 from puzzlebox.signals.traces import Stretch, around, binned, other_times, seconds_in
 
 ASKED, CURVATURE, HISTORY, ITSELF = "the user's controls", "curvature", "earlier outcomes", "itself"
+SWITCHES, SATURATION = "switches", "saturation"
+TOO_LITTLE = f"fewer than {FEWEST_TRIALS} usable trials, or nothing that varies beyond the drift and the controls"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +44,10 @@ class PerTrial:
 
     def controls(self) -> dict[str, Floats]:
         """Rows x regressors of each kind."""
-        found = {ASKED: controls_of(self.trials.table, self.control)}
-        found |= {CURVATURE: curvature_in(self.trials.reward)} if self.at == "outcome" else {}
-        return found | ({HISTORY: earlier_outcomes(self.trials)} if self.history else {})
+        trials, at_outcome = self.trials, self.at == "outcome"
+        found = {ASKED: controls_of(trials.table, self.control), SWITCHES: switches(trials, at_outcome)}
+        found |= {CURVATURE: curvature_in(trials.reward)} if at_outcome else {}
+        return found | ({HISTORY: earlier_outcomes(trials, at_outcome)} if self.history else {})
 
     def cohorts(self, terms: Mapping[str, Floats]) -> list[Cohort]:
         """On the trials that have every number."""
@@ -131,6 +133,8 @@ class Continuous:
             for kind, columns in {
                 ASKED: controls_of(trials.table, plain.control),
                 CURVATURE: curvature_in(trials.reward),
+                SWITCHES: switches(trials, plain.at == "outcome"),
+                SATURATION: leftovers(trials, seconds_in(trials.table, self.event)),
             }.items()
             for place, column in enumerate(columns.T)
         }
@@ -180,8 +184,8 @@ class Continuous:
         text = f"The trace is modelled as a sum of responses to {joined(events)}, with their tails."
         text += f" It is controlled for {joined(self.covariates)}." * bool(self.covariates)
         doubt = (
-            f"The delay from {joined(fixed)} to {self.event} is fixed, so whatever lasts into the window is counted as "
-            f"a response to {self.event}."
+            f"The delay between {self.event} and {joined(fixed)} is fixed, so whatever falls into the window is "
+            f"counted as a response to {self.event}."
         )
         return [Note(text, "assumed", "events"), *[Note(doubt, "doubt", "events")] * bool(fixed)]
 
@@ -205,10 +209,7 @@ def channels_in(trials: Trials, names: Sequence[str]) -> Floats:
 
 
 def left_out(recording: PerTrial, moments: Sequence[Moments]) -> list[Note]:
-    """A note on the units that could not be analysed. It is an error if that is all of them."""
-    reason = f"fewer than {FEWEST_TRIALS} usable trials, or nothing that varies beyond the drift and the controls"
-    if not moments:
-        raise DataError(f"There is nothing to analyse: every recording has {reason}.")
+    """Notes on the units and subjects that could not be analysed."""
     used = {(each.subject, unit) for each in moments for unit in each.units}
     every = cohorts_of(
         recording.trials, recording.names, np.isfinite(recording.values), recording.unit, recording.wanted
@@ -216,4 +217,9 @@ def left_out(recording: PerTrial, moments: Sequence[Moments]) -> list[Note]:
     skipped = [
         f"{unit} of subject {each.subject}" for each in every for unit in each.units if (each.subject, unit) not in used
     ]
-    return [Note(f"Left out, with {reason}: {listed(skipped)}.", "absent", "units")] * bool(skipped)
+    recorded = {each.subject for each in every}
+    without = [str(subject) for subject in recording.trials.table["subject"].unique() if subject not in recorded]
+    return [
+        *[Note(f"Left out, with {TOO_LITTLE}: {listed(skipped)}.", "absent", "units")] * bool(skipped),
+        *[Note(f"These subjects have no recording: {listed(without)}.", "absent", "subjects")] * bool(without),
+    ]

@@ -10,6 +10,7 @@ import pandas as pd
 from puzzlebox.arrays import Floats, Integers
 from puzzlebox.comparison.gaps import FEWEST_SUBJECTS, Gap
 from puzzlebox.parallel.threads import across_cores
+from puzzlebox.signals.hypotheses import VALUE
 from puzzlebox.signals.regression.moments import FOLDS, Moments
 from puzzlebox.signals.regression.surrogates import Evidence, unit_p_values
 
@@ -33,15 +34,17 @@ def _fitted(moments: Moments, designs: Designs, given_reward: bool, controls: Se
     """The candidates are rivals at one lag. At the others all are allowed for, so that none gains by what leaks in."""
     names = list(dict.fromkeys(["reward", *(term for terms in designs.values() for term in terms)]))
     whole, each = moments.at_each_lag(names, controls), []
-    of_reward = whole.only([0])
-    plain, (squares, products) = of_reward.held_out(), (part.sum(axis=0) for part in of_reward.alone(0))
+    of_reward = whole.only([*([names.index(VALUE)] if VALUE in names else []), 0])  # value goes with reward too
+    plain, (squares, products) = whole.only([0]).held_out(), (part.sum(axis=0) for part in of_reward.alone(-1))
     orientation = np.tanh(products / np.sqrt(squares[:, None] * whole.noise + 1e-300) / 3)
     for terms in designs.values():
         places = list(map(names.index, terms))
         own, beside_reward = whole.only(places), whole.only(list(dict.fromkeys([0, *places])))
-        squares, products = (beside_reward if given_reward else own).alone(-1)
+        tested = own if not given_reward else of_reward if places == [0] else beside_reward
+        squares, products = tested.alone(-1)
         scaled = products / np.sqrt(whole.noise) / np.where(own.scales[:, -1:] > 0, own.scales[:, -1:], np.inf)
-        slopes, p_values = np.array([own.slopes(0), own.slopes(-1)]), unit_p_values(squares, products, moments.leverage)
+        slopes = np.array([own.slopes(0), own.slopes(-1)] if len(terms) > 1 else [tested.slopes(-1)] * 2)
+        p_values = unit_p_values(squares, products, moments.leverage)
         each.append((own.held_out(), beside_reward.held_out() - plain, slopes, p_values, scaled, scaled * orientation))
     folds, beyond, *others = (np.stack(part, axis=-3) for part in zip(*each, strict=True))
     variance = (whole.explained() + len(moments.rows) * whole.noise) / FOLDS
@@ -67,8 +70,12 @@ def scores_of(
     given_reward: bool,
     seed: int,
     controls: Sequence[str] | None = None,
+    learners: int = 1,
 ) -> Scores:
-    """Fit each unit alone, then average over a subject's units, then over subjects."""
+    """Fit each unit alone, then average over a subject's units, then over subjects.
+
+    The p-values allow for as many `learners` having been tried.
+    """
     listed = [(each.subject, unit, len(each.rows)) for each in recordings for unit in each.units]
     units, lags = pd.DataFrame(listed, columns=["subject", "unit", "n_trials"]), recordings[0].lags
     owner, subjects = pd.factorize(units["subject"])
@@ -87,6 +94,7 @@ def scores_of(
         return means.mean(axis=0) if len(subjects) >= FEWEST_SUBJECTS else np.concatenate(means, axis=-1)
 
     clusters, added, tested = clustered(folds), clustered(beyond), evidence.p_values(seed)
+    same_sign, any_sign, p_values = (np.minimum(learners * each, 1) for each in (*tested[:2], p_values))
     r_squared = clusters.mean(axis=-1)
     leader = np.take_along_axis(clusters, r_squared.argmax(axis=0)[None, :, None], axis=0)
     shortfall, gain = (mean_gap(each) for each in (leader - clusters, added))
@@ -98,9 +106,9 @@ def scores_of(
         "r_squared": r_squared,
         "beyond_reward": gain.total,
         "beyond_reward_standard_error": gain.error,
-        "p_value": np.fmin(tested.same_sign, tested.any_sign),
-        "p_same_sign": tested.same_sign,
-        "p_any_sign": tested.any_sign,
+        "p_value": np.fmin(same_sign, any_sign),
+        "p_same_sign": same_sign,
+        "p_any_sign": any_sign,
         "p_uncorrected": tested.uncorrected,
         "slope": last,
         "reward_slope": np.where(with_reward, first, np.nan),

@@ -131,6 +131,8 @@ class Signal(Result):
         if not own["p_value"] < LEVEL:
             there = " there" * bool((self.windows["model"] == VALUE).any())
             return f"Nothing shows that expectation matters beside reward{there}, as it would in a prediction error."
+        if pd.isna(rows.at["reward", "slope"]):
+            return "Reward does not vary on the recorded trials, so a prediction error cannot be tested."
         if not (rows.at["reward", "p_value"] < LEVEL and (is_error or rows.at["reward", "r_squared"] > 0)):
             return "No response to reward is shown, so this is not a prediction error."
         opposed, both = (

@@ -13,7 +13,7 @@ from puzzlebox.signals.regression.surrogates import unit_p_values
 from puzzlebox.signals.scores import LEVEL, Designs, Scores
 
 ERROR, NEGATIVE = "the error", "its negative part"
-_REVERSALS_TRIED = 81
+_REVERSALS_TRIED, _SHARES_TRIED = 81, (0.0, 0.5, 1.0)
 
 
 def coding(scores: Scores, designs: Designs, at_outcome: bool) -> pd.DataFrame:
@@ -25,7 +25,9 @@ def coding(scores: Scores, designs: Designs, at_outcome: bool) -> pd.DataFrame:
         p_values, (first, last) = scores.p_values[index], scores.slopes[:, index]
         sign = np.sign(last)
         if at_outcome and name in OUTCOME_ERRORS:
-            p_values = np.where(first * last < 0, np.maximum(p_values, scores.p_values[names.index("reward")]), 1.0)
+            reward = names.index("reward")
+            opposed = (first * last < 0) & (first * scores.slopes[0, reward] > 0)
+            p_values = np.where(opposed, np.maximum(p_values, scores.p_values[reward]), 1.0)
             sign = np.sign(first)
         place = (p_values.argmin(axis=0), np.arange(len(scores.units)))
         corrected = np.minimum(len(p_values) * p_values[place], 1.0)
@@ -69,31 +71,36 @@ def asymmetry(recordings: Sequence[Moments], given_reward: bool) -> pd.DataFrame
 
 
 def reversals(recording: PerTrial, terms: Mapping[str, Floats], expected: Floats) -> pd.DataFrame:
-    """Each unit's best two straight lines that meet at a response of 0, over the error plus the mean expectation.
+    """Each unit's best two straight lines that meet at a response of 0, over the reward at the mean expectation.
 
-    They meet at its reversal point, and its asymmetry is the upper one's share of both slopes. Both are empty unless
-    the lines run the same way and fit about as well as one sloping line does.
+    They meet at its reversal point, and its asymmetry is the upper one's share of both slopes. A unit may follow the
+    learner's expectation wholly, by half or not at all.
     """
     rows = []
     for cohort in recording.cohorts(terms):
-        x, y = (
-            terms[ERROR][cohort.rows] + expected[cohort.rows].mean(),
-            recording.values[np.ix_(cohort.rows, cohort.channels)],
-        )
-        points = np.linspace(np.quantile(x, 0.02), np.quantile(x, 0.98), _REVERSALS_TRIED)
-        sides = np.array([np.maximum(x - points[:, None], 0), np.minimum(x - points[:, None], 0)])
-        slopes = (products := sides @ y) / ((sides**2).sum(axis=2, keepdims=True) + 1e-300)
-        best = (explained := (slopes * products).sum(axis=0)).argmax(axis=0)
-        above, below = slopes[:, best, np.arange(y.shape[1])]
-        line = np.linalg.qr(np.column_stack([np.ones(len(x)), x]))[0].T @ y
-        noise = ((y**2).sum(axis=0) - (line**2).sum(axis=0)) / len(x)
-        crosses = (
-            (above * below > 0)
-            & (explained.max(axis=0) > (line**2).sum(axis=0) - 2 * noise)
-            & (line[1] ** 2 > 9 * noise)
-        )
-        found = np.where(
-            crosses & (best > 0) & (best < len(points) - 1), [points[best], above / (above + below + 1e-300)], np.nan
-        )
-        rows += [(cohort.subject, *each) for each in zip(cohort.units, *found, strict=True)]
+        own, y = expected[cohort.rows], recording.values[np.ix_(cohort.rows, cohort.channels)]
+        shares = _SHARES_TRIED if recording.at == "outcome" else (1.0,)
+        sizes = [terms[ERROR][cohort.rows] + (1 - share) * own + share * own.mean() for share in shares]
+        tried = np.array([_two_lines(x.round(12), y) for x in sizes])
+        found = tried[tried[:, 0].argmax(axis=0), 1:, np.arange(y.shape[1])]
+        rows += [(cohort.subject, unit, *each) for unit, each in zip(cohort.units, found, strict=True)]
     return pd.DataFrame(rows, columns=["subject", "unit", "reversal_point", "asymmetry"])
+
+
+def _two_lines(x: Floats, y: Floats) -> Floats:
+    """For each unit the sum of squares explained, the point and the asymmetry.
+
+    The last two are empty unless the lines run the same way and fit about as well as one sloping line does.
+    """
+    points = np.linspace(np.quantile(x, 0.02), np.quantile(x, 0.98), _REVERSALS_TRIED)
+    sides = np.array([np.maximum(x - points[:, None], 0), np.minimum(x - points[:, None], 0)])
+    slopes = (products := sides @ y) / ((sides**2).sum(axis=2, keepdims=True) + 1e-300)
+    best, explained = (each := (slopes * products).sum(axis=0)).argmax(axis=0), each.max(axis=0)
+    above, below = slopes[:, best, np.arange(y.shape[1])]
+    line = (np.linalg.qr(np.column_stack([np.ones(len(x)), x]))[0].T @ y) ** 2
+    noise = ((y**2).sum(axis=0) - line.sum(axis=0)) / len(x)
+    # The best point may lie halfway between two that were tried.
+    slack = 2 * noise + line[1] * ((points[1] - points[0]) / 2) ** 2 / (x.var() + 1e-300)
+    crosses = (above * below > 0) & (explained > line.sum(axis=0) - slack) & (line[1] > 9 * noise)
+    crosses &= (best > 0) & (best < len(points) - 1) & (len(np.unique(x)) > 2)
+    return np.vstack([explained, np.where(crosses, [points[best], above / (above + below + 1e-300)], np.nan)])

@@ -30,9 +30,10 @@ def holds(table: pd.DataFrame, at: At) -> pd.Series:
     better &= (table["model"] == "reward") | (table["beyond_reward"] > 0) | (at == "onset")
     one_sign = (table["slope"] * table["reward_slope"] < 0) & (table["p_same_sign"] < LEVEL)
     opposed = np.where(table["p_any_sign"].isna(), one_sign, table["z_against_reward"] > _OPPOSED)
-    signs = (
-        (opposed & (at_its_lag("p_value", "reward") < LEVEL)) | ~table["model"].isin(OUTCOME_ERRORS) | (at == "onset")
-    )
+    # Within the rewarded trials alone, plain value has two slopes that are opposed.
+    in_all_trials = at_its_lag("z_against_reward", *OUTCOME_ERRORS[:2]) > 0
+    signs = opposed & in_all_trials & (at_its_lag("p_value", "reward") < LEVEL)
+    signs |= ~table["model"].isin(OUTCOME_ERRORS) | (at == "onset")
     return (table["p_value"] < LEVEL) & (table["r_squared"] > 0) & better & signs
 
 

@@ -1,11 +1,11 @@
-"""What must not pass for expectation: the user's covariates, a bend in the response to reward, and earlier outcomes."""
+"""What must not pass for expectation: covariates, a bend in the response to reward, switches, earlier outcomes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from puzzlebox.arrays import Floats
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import labels, parse_numbers
 from puzzlebox.errors import DataError
@@ -15,6 +15,7 @@ from puzzlebox.signals.regression.whitening import without
 _MOST_LEVELS = 50
 _KNOTS = 6
 _LAGS, _FADING = 3, (0.5, 0.8)  # outcomes that count singly, and what a trial leaves of the sums of those before
+_SATURATING = (2.0, 6.0)  # seconds, over which what earlier rewards left in a sensor fades
 
 
 def controls_of(table: pd.DataFrame, names: Sequence[str]) -> Floats:
@@ -46,7 +47,38 @@ def curvature_in(reward: Floats) -> Floats:
     return hinges
 
 
-def earlier_outcomes(trials: Trials) -> Floats:
+def switches(trials: Trials, at_outcome: bool) -> Floats:
+    """Controls for leaving the last choice, which is another movement, and mostly one to a lower value."""
+    choice = pd.Series(np.where(trials.teaches, trials.choice, np.nan))
+    last = choice.groupby(keys := [spans(trials.session_starts), trials.step]).ffill().groupby(keys).shift()
+    switched = (last.notna() & (choice != last)).to_numpy(float)[:, None]
+    return _with_reward(switched, trials) if at_outcome else switched
+
+
+def leftovers(trials: Trials, seconds: Floats) -> Floats:
+    """Controls for a sensor that saturates, and so responds less while it still holds earlier rewards."""
+    found, reward = np.zeros((len(trials), len(_SATURATING))), _deviations(trials.reward, trials)
+    for rows in map(np.arange, trials.session_starts[:-1], trials.session_starts[1:]):
+        rows = rows[np.isfinite(seconds[rows]) & trials.ends_episode[rows]]
+        kept = np.exp(-np.abs(np.diff(seconds[rows]))[:, None] / _SATURATING)
+        for before, row, share in zip(rows, rows[1:], kept, strict=False):
+            found[row] = share * (found[before] + reward[before])
+    return _with_reward(found, trials)
+
+
+def _deviations(values: Floats, trials: Trials) -> Floats:
+    own = pd.DataFrame(values)
+    return (
+        (own - own.groupby(spans(trials.session_starts)).transform("mean")).fillna(0).to_numpy().reshape(values.shape)
+    )
+
+
+def _with_reward(columns: Floats, trials: Trials) -> Floats:
+    """They, and then how they change the response to reward, which could pass for an error that is only positive."""
+    return np.hstack([columns, _deviations(columns, trials) * _deviations(trials.reward, trials)[:, None]])
+
+
+def earlier_outcomes(trials: Trials, at_outcome: bool) -> Floats:
     """Controls for their tails in a slow sensor. Unlike an expectation, a tail is the same whatever is chosen next."""
     from scipy.signal import lfilter
 
@@ -59,4 +91,7 @@ def earlier_outcomes(trials: Trials) -> Floats:
     older = np.split(lags.pop()[:, :1], np.flatnonzero(np.diff(session)) + 1)
     sums = [np.vstack([lfilter([1], [1, -kept], each, axis=0) for each in older]) for kept in _FADING]
     columns = np.hstack([*lags, *sums])
-    return columns[:, columns.any(axis=0)][np.cumsum(ends) - ends]
+    episode: Integers = np.cumsum(ends) - ends
+    rewards = np.column_stack([each[:, 0] for each in (*lags, *sums)])[episode]
+    columns = np.hstack([columns[episode], _with_reward(rewards, trials)[:, rewards.shape[1] :] * at_outcome])
+    return columns[:, columns.any(axis=0)]
