@@ -12,6 +12,7 @@ ALL = (
     "simulating",
     "planning",
     "sampling",
+    "diffusion",
     "optimum",
     "calibration",
     "truthfulness",

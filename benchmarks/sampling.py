@@ -33,16 +33,15 @@ def stan_program(name):
     return source.with_suffix("")
 
 
-def stan_posterior(table, chains, draws, *adaptation):
+def stan_posterior(table, chains, draws, *adaptation, **constants):
     """Chains x draws by name, and the CPU seconds that they took."""
-    program, table = (
-        (stan_program("hybrid"), table) if "state2" in table else (stan_program("delta_rule"), coded(table))
-    )
+    name = "hybrid" if "state2" in table else "delta_diffusion" if "rt" in table else "delta_rule"
+    program, table = stan_program(name), table if "state2" in table else coded(table)
     shape, seconds, tables = (table["subject"].nunique(), -1), 0.0, []
     data = {name: table[name].to_numpy().reshape(shape).tolist() for name in table.columns.drop(["subject", "trial"])}
     with tempfile.TemporaryDirectory() as folder:
         given, output = Path(folder, "data.json"), Path(folder, "draws.csv")
-        given.write_text(json.dumps(data | {"subjects": shape[0], "trials": len(table) // shape[0]}))
+        given.write_text(json.dumps(data | constants | {"subjects": shape[0], "trials": len(table) // shape[0]}))
         for chain in range(1, chains + 1):
             files = ("data", f"file={given}", "output", f"file={output}", "random", f"seed={chain}")
             seconds += run_measured(program, "sample", f"num_samples={draws}", *adaptation, *files)[1]

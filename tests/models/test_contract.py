@@ -22,7 +22,8 @@ def host_of(part):
 
 
 TASKS = {name: member.example_task for name, member in LEARNERS.items()}
-TASKS |= {f"{host_of(part)}+{name}": part.example_task for name, part in PARTS.items()}
+TASKS |= {f"{host_of(part)}+{name}": part.example_task for name, part in PARTS.items() if name != "confidence"}
+TASKS["q-learning+stimulus+confidence"] = "psychometric"
 WITH_LIKELIHOOD = [name for name in TASKS if pb.model(name).has_likelihood]
 
 
@@ -70,7 +71,7 @@ def test_replay_returns_the_probabilities_of_the_rollout_and_they_sum_to_one(nam
     np.testing.assert_allclose(replayed[columns], case.simulated[columns], atol=1e-10)
     scored = case.likelihood.record.outcome >= 0
     total = np.log(case.simulated["choice_probability"][scored]).sum()
-    assert case.likelihood.at(case.values)[:, 0].sum() == pytest.approx(total, abs=1e-8)
+    assert case.likelihood.of_only(["choice"]).at(case.values)[:, 0].sum() == pytest.approx(total, abs=1e-8)
 
 
 @each(name for name in WITH_LIKELIHOOD if pb.model(name).smooth and has_free_parameters(name))
@@ -90,7 +91,7 @@ def test_the_ends_of_the_ranges_give_no_nan(name):
     low, high = np.array([entry.search for entry in likelihood.space.free]).reshape(-1, 2).T
     corners = np.where(np.random.default_rng(0).random((64, len(low))) < 0.5, low, high)
     log_likelihoods = likelihood(corners, np.arange(64) % 5)[:, 0]
-    assert (log_likelihoods <= 1e-9).all()
+    assert (log_likelihoods <= (1e-9 if len(likelihood.model.responses) == 1 else 1e9)).all()
 
 
 @each(WITH_LIKELIHOOD)
@@ -113,7 +114,12 @@ def test_a_model_without_a_likelihood_simulates_and_says_so(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, part in PARTS.items() if len(part.embodied()) > len(needs(part)[0].embodied())]
+    "name",
+    [
+        n
+        for n, part in PARTS.items()
+        if len(part.embodied()) > len(needs(part)[0].embodied()) and len(part.responses) == 1
+    ],
 )
 def test_a_part_whose_mechanisms_are_switched_off_leaves_its_learner_as_it_was(name):
     case, host = case_of(f"{host_of(PARTS[name])}+{name}"), pb.model(host_of(PARTS[name]))

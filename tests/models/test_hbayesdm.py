@@ -152,3 +152,71 @@ def test_the_kalman_filter_with_no_decay():
     ours = {"inverse_temperature": 0.1, "drift_sd": 3, "initial_value": 60, "initial_sd": 6}
     found = pb.log_likelihood("kalman", table, ours | {"uncertainty_bonus": 0, "noise_sd": 4})
     assert found == pytest.approx(summed(table, loop))
+
+
+def test_experience_weighted_attraction(example):
+    def loop(rows):
+        values, weights = np.zeros(2), np.zeros(2)
+        for row in rows:
+            taken = row.choice - 1
+            yield log_softmax(2 * values)[taken]
+            before, weights[taken] = weights[taken], 0.4 * weights[taken] + 1
+            values[taken] = (0.7 * before * values[taken] + np.sign(row.outcome)) / weights[taken]
+
+    ours = {"attraction_retention": 0.7, "experience_retention": 0.4, "inverse_temperature": 2 / 25}
+    table = example("prl_multipleB")
+    found = pb.log_likelihood("ewa", table, ours, reset_on="block")
+    assert found == pytest.approx(summed(table, loop, ["subjID", "block"]))
+
+
+def test_value_plus_perseverance(example):
+    theta, w = 3**0.8 - 1, 0.7
+
+    def loop(rows):
+        values, habits = np.zeros((2, 4))
+        for row in rows:
+            taken, net = row.choice - 1, (row.gain - abs(row.loss)) / 100
+            yield log_softmax(theta * (w * values + (1 - w) * habits))[taken]
+            habits *= 0.6
+            habits[taken] += 0.5 if net >= 0 else -0.9
+            values[taken] += 0.3 * (abs(net) ** 0.6 * (1 if net >= 0 else -1.5) - values[taken])
+
+    ours = {"learning_rate": 0.3, "curvature": 0.6, "loss_aversion": 1.5, "reference_reward": 100}
+    ours |= {"inverse_temperature": theta * w / 100, "outcome_kernel_decay": 0.4}
+    ours |= {"pull_after_gain": theta * (1 - w) * 0.5, "pull_after_loss": theta * (1 - w) * -0.9}
+    table = example("igt")
+    assert pb.log_likelihood("pvl-delta+outcome-kernel", table, ours) == pytest.approx(summed(table, loop))
+
+
+@pytest.mark.parametrize("decay", [False, True])
+def test_separate_gains_and_losses(example, decay):
+    def loop(rows):
+        values, rates = np.zeros((2, 4)), np.array([[0.3], [0.1]])
+        for row in rows:
+            taken = np.arange(1, 5) == row.choice
+            yield np.log(0.9 * np.exp(log_softmax(values.sum(axis=0)) @ taken) + 0.1 / 4)
+            learned = values + rates * (np.array([[0.02 * row.gain], [0.01 * row.loss]]) - values)
+            values = np.where(taken, learned, values * (0.8 if decay else 1 - rates))
+
+    ours = {"learning_rate": 0.3, "learning_rate_loss": 0.1, "gain_sensitivity": 0.02, "loss_sensitivity": 0.01}
+    ours |= {"lapse": 0.1} | ({"forgetting_rate": 0.2} if decay else {})
+    table = example("igt")
+    found = pb.log_likelihood(f"gains-and-losses(own_decay={decay})+lapse", table, ours)
+    assert found == pytest.approx(summed(table, loop))
+
+
+def test_the_kalman_filter_with_decay(example):
+    def loop(rows):
+        means, variances = np.full(4, 20.0), np.full(4, 36.0)
+        for row in rows:
+            taken = row.choice - 1
+            yield log_softmax(0.02 * means)[taken]
+            gain = variances[taken] / (variances[taken] + 16)
+            means[taken] += gain * (row.gain + row.loss - means[taken])
+            variances[taken] *= 1 - gain
+            means, variances = 0.9 * means + 0.1 * 50, 0.81 * variances + 9
+
+    ours = {"inverse_temperature": 0.02, "uncertainty_bonus": 0, "drift_sd": 3, "noise_sd": 4, "initial_sd": 6}
+    ours |= {"initial_value": 20, "mean_decay": 0.1, "decay_centre": 50}
+    table = example("igt")
+    assert pb.log_likelihood("kalman", table, ours) == pytest.approx(summed(table, loop))

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from puzzlebox import models
-from puzzlebox.comparison.comparing import Comparison, compared, require_same_responses
+from puzzlebox.comparison.comparing import Comparison, compared
 from puzzlebox.core import Agent
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
@@ -15,8 +15,8 @@ from puzzlebox.inference.fit_result import Fit
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting, sharing_records
 from puzzlebox.models import ModelLike
-from puzzlebox.models.nesting import is_two_step
-from puzzlebox.models.parts.outcomes import Centring
+from puzzlebox.models.nesting import is_two_step, with_times
+from puzzlebox.models.parts.contexts import Centring
 from puzzlebox.parallel.threads import across_cores
 from puzzlebox.simulation.payoffs import payoffs_of
 
@@ -35,16 +35,19 @@ class Candidates:
     models: list[type[Agent]]
 
 
-def candidates_for(data: Trials | Events, own: Sequence[type[Agent]], thorough: bool = False) -> Candidates:
-    """The baseline, and then the user's `own` models or else those that suit the data."""
+def candidates_for(
+    data: Trials | Events, own: Sequence[type[Agent]], thorough: bool = False, times: bool = False
+) -> Candidates:
+    """The baseline, and then the user's `own` models or else those that suit the data, with `times` if asked."""
     kind, suited = _for_events(thorough) if isinstance(data, Events) else _for_trials(data)
     suited += ["q-learning+centring", "q-learning+centring+perseveration"] * Centring.worth_trying(data)
     baseline = "constant-rate" if isinstance(data, Events) else "random"
-    found = dict.fromkeys(models.several([baseline, *(own or suited)]))
-    for other in (each for each in own if len(each.responses) > 1):
+    given = models.several([baseline, *(own or suited)])
+    found = dict.fromkeys([with_times(each, data) for each in given] if times else given)
+    if isinstance(data, Trials) and len(data.options) < 2:
         raise PuzzleboxError(
-            f"{other.name} is a model of {' and '.join(other.responses)}, and `analyze` ranks models against a "
-            "baseline of choices alone. Give it to `compare`, `fit` and `check`."
+            "There is only one option, so there are no choices to analyse. For ratings, give models such as "
+            "q-learning+rating to `compare`, `fit` and `check`."
         )
     if len({each.name for each in found}) < len(found):
         raise PuzzleboxError("Two of the models have the same name. Give each its own.")
@@ -92,12 +95,11 @@ def compare_usable(
 ) -> tuple[Comparison, dict[str, Likelihood], dict[str, str]]:
     """The comparison of the models that can be scored, their likelihoods, and why the others cannot be.
 
-    The first is the baseline. It is a model of choices alone, so a model of other responses is one of those others.
-    A model that has been `found` and fitted already joins them, in place of any of its name.
+    The first is the baseline. A model that has been `found` and fitted already joins them, in place of any of its name.
     """
     with_defaults = sharing_records(data, fitting.by)
-    baseline = with_defaults(given[0])
-    tried = dict(zip(given, across_cores(partial(_tried, with_defaults, baseline, fitting), given), strict=True))
+    with_defaults(given[0])  # so that the threads share one record
+    tried = dict(zip(given, across_cores(partial(_tried, with_defaults, fitting), given), strict=True))
     left_out = {model.name: why for model, why in tried.items() if isinstance(why, str)}
     defaults = [each for each in tried.values() if isinstance(each, Likelihood)]
     if given[0].name in left_out:
@@ -125,12 +127,10 @@ def compare_usable(
     return comparison_of(usable), usable, left_out
 
 
-def _tried(
-    with_defaults: Callable[[ModelLike], Likelihood], baseline: Likelihood, fitting: Fitting, model: type[Agent]
-) -> Likelihood | str:
+def _tried(with_defaults: Callable[[ModelLike], Likelihood], fitting: Fitting, model: type[Agent]) -> Likelihood | str:
     """A model's likelihood, or why it cannot be fitted. Trying it once also compiles it."""
     try:
-        require_same_responses([baseline, default := with_defaults(model)])
+        default = with_defaults(model)
     except Exception as error:  # a user's own model can fail in any way
         return explained(error)
     space = fitting.applied(default.space)  # an impossible value is the user's to mend

@@ -79,9 +79,9 @@ class Ranking:
         """Without the simpler models against which the evidence of all the data is decisive.
 
         Held-out scores use only part of the data, and fit each unit alone. Where they leave a tie, group fits can
-        break it, but only in favour of the model that also predicted best.
+        break it, but only in favour of the model that also predicted best, and not between different responses.
         """
-        if self.chosen == self.best:
+        if self.chosen == self.best or any(note.topic == "responses" for note in self.comparison.notes):
             return self
         if self.holder:
             beaten = self.beats(self.best, self.holder)

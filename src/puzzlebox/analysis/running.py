@@ -31,7 +31,7 @@ from puzzlebox.progress import interim_keeper, typed_command
 from puzzlebox.results import Note
 from puzzlebox.simulation import design_of
 from puzzlebox.tasks import TaskLike
-from puzzlebox.validation.predictive_check import check
+from puzzlebox.validation.predictive_check import check, stimuli_of
 from puzzlebox.validation.recovery import Recovery
 from puzzlebox.validation.rescaling import time_rescaling
 
@@ -47,6 +47,7 @@ def analyze(
     model: ModelLike | Sequence[ModelLike] | None = None,
     task: TaskLike | None = None,
     stimuli: str | Sequence[str] | None = None,
+    times: bool = False,
     thorough: bool = False,
     **options: Unpack[Options],
 ) -> Analysis:
@@ -57,6 +58,7 @@ def analyze(
         model: Your own candidates. The best of them is then followed, in place of the model that holds what was found.
         task: The schedule of your experiment, where the table does not reveal it.
         stimuli: The columns that subjects saw before choosing, as in `mechanisms`.
+        times: Let every model explain the response times too, as in `mechanisms`.
         thorough: Add the slow parts: full Bayes, a search over parts, a network as the ceiling, and full recovery.
         options: Those of `fit`. One that names a parameter applies to the models that have it. `method`, which is `em`
             unless `thorough` makes it `bayes`, is for the model followed. `effect` may be a predictor: `"drug"`.
@@ -67,8 +69,8 @@ def analyze(
         world, remarks["task"] = standard_task(observed)
     else:
         design_of(observed, world := tasks.task(task))  # a task that does not fit is refused before the work
-    candidates = candidates_for(observed, [] if model is None else models.several(model), thorough)
-    ceiling = [models.model("recurrent-network")] if thorough and isinstance(observed, Trials) else []
+    candidates = candidates_for(observed, [] if model is None else models.several(model), thorough, times)
+    ceiling = [models.model("recurrent-network")] if thorough and isinstance(observed, Trials) and not times else []
 
     def attempt(name: str, step: Callable[[], Made]) -> Made | None:
         try:
@@ -92,8 +94,8 @@ def analyze(
     with spreading(fitting.client, fitting.checkpoint):
         named = replace(fitting, effect=[each for each in fitting.effect if "~" in each])
         require_predictors(fitting.effect, observed)
-        mechanisms = attempt("mechanisms", lambda: questioned(observed, fitting, stimuli=stimuli))
-        if mechanisms is None and (stimuli or (fitting.effect and model is None)):
+        mechanisms = attempt("mechanisms", lambda: questioned(observed, fitting, stimuli=stimuli, times=times))
+        if mechanisms is None and (stimuli or times or (fitting.effect and model is None)):
             raise PuzzleboxError(remarks["mechanisms"])
         needs, plain_fit = mechanisms.fitting if mechanisms else named, None
         if mechanisms and model is None:
@@ -118,7 +120,7 @@ def analyze(
             attempt("group", lambda: fit_of(chosen, "em", True)) if fitting.of_group else fit_of(chosen, method, True)
         )
         fit = fit or fit_of(chosen, "map", True)
-        asked = {"model": model, "task": task, "stimuli": stimuli, "thorough": thorough}
+        asked = {"model": model, "task": task, "stimuli": stimuli, "times": times, "thorough": thorough}
         notes = (*comparison.notes, *fit.notes)
         if fitting.effect and not fit.fitting.effect:
             notes += (Note(f"No effect was estimated, since {chosen} was not fitted with one.", "absent", "effects"),)
@@ -128,7 +130,9 @@ def analyze(
             left_out=left_out,
             ranking=ranking,
             fit=fit,
-            description=attempt("description", lambda: describe(observed)),
+            description=attempt(
+                "description", lambda: describe(observed, stimuli=stimuli_of(fit.likelihood.model) or None)
+            ),
             check=None,
             rescaling=attempt("rescaling", lambda: time_rescaling(fit)) if isinstance(observed, Events) else None,
             recovery=None,
@@ -143,7 +147,9 @@ def analyze(
         )
 
         def recovery() -> Recovery:
-            rivals = [likelihoods[name] for name in ranking.rules if name != chosen][:_RIVALS_TO_RECOVER]
+            rivals = [likelihoods[name] for name in ranking.rules if name != chosen]
+            rivals = [each for each in rivals if {*each.responses} == {*fit.likelihood.responses}]
+            rivals = rivals[:_RIVALS_TO_RECOVER]
             recovered, remarks["recovery"] = recovery_of(fit, rivals, fit_of, world, thorough)
             return recovered
 

@@ -11,6 +11,7 @@ from puzzlebox.behavior.event_summaries import (
     survivor_curves,
 )
 from puzzlebox.behavior.experience import choice_rule, first_outcome_effect, switching_after_surprise
+from puzzlebox.behavior.graded import psychometric, response_quantiles
 from puzzlebox.behavior.history import history_kernels, two_step_stays, win_stay
 from puzzlebox.behavior.learning import choice_shares, learning_curve, reversal_curve
 from puzzlebox.behavior.matching import matching_law, matching_units, probability_matching
@@ -32,6 +33,8 @@ __all__ = [
     "matching_units",
     "meaning",
     "probability_matching",
+    "psychometric",
+    "response_quantiles",
     "reversal_curve",
     "session_shares",
     "statistics",

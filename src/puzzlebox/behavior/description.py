@@ -1,6 +1,6 @@
 """`describe`: every model-free summary that suits the data, with notes on how to read them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,13 +9,14 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from puzzlebox.behavior import event_summaries, experience, history, learning, matching
+from puzzlebox.behavior import event_summaries, experience, graded, history, learning, matching
 from puzzlebox.behavior.common import NotApplicableError, totals
 from puzzlebox.behavior.counts import load_counts
 from puzzlebox.behavior.episodes import WIN_RULE, choices_of
 from puzzlebox.behavior.scalars import meaning, statistics
 from puzzlebox.behavior.timeline import Timeline
 from puzzlebox.data import Events, ReadOptions, Source, Trials, read
+from puzzlebox.data.response_times import response_times
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.results import Note, Result
 from puzzlebox.results.storage import Content
@@ -27,6 +28,9 @@ FOR_TRIALS: Summaries = {
     "choice_shares": learning.choice_shares,
     "learning_curve": learning.learning_curve,
     "reversal_curve": learning.reversal_curve,
+    "response_times": graded.response_quantiles,
+    "ratings": partial(graded.response_quantiles, response="rating"),
+    "psychometric": graded.psychometric,
     "win_stay": history.win_stay,
     "history_kernels": history.history_kernels,
     "two_step_stays": history.two_step_stays,
@@ -80,10 +84,18 @@ class Description(Result):
         return {f"{name}.csv": table for name, table in self.tables.items()}
 
 
-def describe(source: Source, **read_options: Unpack[ReadOptions]) -> Description:
-    """Summarise trials, timed events or a table of counts without fitting a model. The options are those of `read`."""
+def describe(
+    source: Source, *, stimuli: str | Sequence[str] | None = None, **read_options: Unpack[ReadOptions]
+) -> Description:
+    """Summarise trials, timed events or a table of counts without fitting a model.
+
+    `stimuli` names the columns for psychometric curves. The other options are those of `read`.
+    """
     data = _read(source, read_options)
     summaries = FOR_TRIALS if isinstance(data, Trials) else FOR_EVENTS if isinstance(data, Events) else FOR_COUNTS
+    if stimuli is not None and "psychometric" in summaries:
+        shown = [stimuli] if isinstance(stimuli, str) else stimuli
+        summaries = summaries | {"psychometric": partial(graded.psychometric, stimuli=shown)}
     tables, absent = {}, []
     for name, summarise in summaries.items():
         try:
@@ -98,8 +110,8 @@ def describe(source: Source, **read_options: Unpack[ReadOptions]) -> Description
         {"summary": summary, "overall": overall, **tables},
         data.attrs["sources"] if isinstance(data, pd.DataFrame) else data.sources,
         data=data,
-        options=read_options,
-        notes=(*(Note(text, "method", "conventions") for text in _notes(tables, overall)), *absent),
+        options={**read_options, **({} if stimuli is None else {"stimuli": stimuli})},
+        notes=(*(Note(text, "method", "conventions") for text in _notes(data, tables, overall)), *absent),
     )
 
 
@@ -172,7 +184,7 @@ def _overall(
     return pd.DataFrame(rows, columns=["quantity", "value", "standard_error", "n", "over", "meaning"])
 
 
-def _notes(tables: dict[str, pd.DataFrame], overall: pd.DataFrame) -> Iterator[str]:
+def _notes(data: object, tables: dict[str, pd.DataFrame], overall: pd.DataFrame) -> Iterator[str]:
     figures = overall.set_index("quantity")["value"]
     if (law := tables.get("matching")) is not None:
         unit, zeros = law["unit"].iloc[0], law["n_zero_count"].sum()
@@ -188,6 +200,8 @@ def _notes(tables: dict[str, pd.DataFrame], overall: pd.DataFrame) -> Iterator[s
         )
         if "deviation_from_matching" in figures:
             yield f"The mean deviation from matching over units is {figures['deviation_from_matching']:.4f}."
+    if "response_times" in tables and isinstance(data, Trials):
+        yield f"Response times are from {response_times(data).origin}, and are given in seconds."
     if "win_stay" in tables:
         yield WIN_RULE
     if "first_outcome_effect" in tables:

@@ -86,7 +86,8 @@ def statistics(data: Trials | Events) -> pd.DataFrame:
         parts = [_rates, _allocation, _stays] if len(data.options) > 1 else [_rates, _responding]
     else:
         view = choices_of(data)
-        parts = [_preferences, _by_state, _repetition, _matching, _reversals, _first_outcome, _two_step]
+        parts = [_rewards, _preferences, _by_state, _repetition, _matching, _reversals, _first_outcome, _two_step]
+        parts = parts if len(data.options) > 1 else [_rewards]
     columns: dict[str, Floats] = {}
     for part in parts:
         with suppress(NotApplicableError):
@@ -109,11 +110,15 @@ def _mean_reward(choices: Choices, among: Flags) -> Floats:
     return ratio(choices.count(np.where(paid, choices.reward, 0)), choices.count(paid))
 
 
+def _rewards(choices: Choices) -> Named:
+    early, late = (choices.free & third for third in choices.thirds)
+    yield "mean_reward", _mean_reward(choices, choices.free)
+    yield "reward_gain", _mean_reward(choices, late) - _mean_reward(choices, early)
+
+
 def _preferences(choices: Choices) -> Named:
     free = choices.free
     early, late = (free & third for third in choices.thirds)
-    yield "mean_reward", _mean_reward(choices, free)
-    yield "reward_gain", _mean_reward(choices, late) - _mean_reward(choices, early)
     if choices.steps.max() > 2:
         yield "mean_steps", ratio(choices.count(choices.steps * free), choices.count(free))
     if len(choices.options) <= MOST_OPTIONS:

@@ -19,6 +19,7 @@ def analyze(
     model: list[str] | None = None,
     task: o.Schedule = None,
     stimuli: o.Stimuli = None,
+    times: o.Times = False,
     thorough: bool = False,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
@@ -43,7 +44,9 @@ def analyze(
         require_room(pb.Analysis, folder, overwrite, simulated := example())
         say(simulated.summary())
     with resumable(fitting, folder) as options, keeping_interim(folder):
-        result = pb.analyze(data, model=model, task=task, stimuli=o.named(stimuli), thorough=thorough, **options)
+        result = pb.analyze(
+            data, model=model, task=task, stimuli=o.named(stimuli), times=times, thorough=thorough, **options
+        )
         show(result.mechanisms.table if result.mechanisms else None, _VERDICTS, most_rows=None)
         show(result.comparison.table, [name for name in RANKING if name not in ("log_likelihood", "aic")])
         say("\n\n".join(result.answer))
@@ -69,6 +72,7 @@ def mechanisms(
     model: str | None = None,
     part: list[str] | None = None,
     stimuli: o.Stimuli = None,
+    times: o.Times = False,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
     fitting: FitOptions | None = None,
@@ -83,7 +87,7 @@ def mechanisms(
     """
     data = load(files, reading, pb.Mechanisms, output, overwrite)
     with resumable(fitting, output) as options:
-        result = pb.mechanisms(data, model=model, parts=part or (), stimuli=o.named(stimuli), **options)
+        result = pb.mechanisms(data, model=model, parts=part or (), stimuli=o.named(stimuli), times=times, **options)
         show(result.table, _VERDICTS, most_rows=None)
         finish(result, output, overwrite)
 

@@ -17,6 +17,7 @@ Stimuli = Annotated[
     list[str] | None,
     Parameter(help="A column that subjects saw before choosing, or none. By default such columns are looked for."),
 ]
+Times = Annotated[bool, Parameter(help="Explain the response times too, by diffusion or by a race.")]
 Schedule = Annotated[str | None, Parameter(help="The task of your experiment, where the table does not reveal it.")]
 
 

@@ -11,7 +11,13 @@ from puzzlebox.cli.output import finish, require_writable, say, show, table_path
 
 
 def describe(
-    file: str, /, *files: str, output: o.Output = None, overwrite: o.Overwrite = False, reading: Reading | None = None
+    file: str,
+    /,
+    *files: str,
+    stimuli: o.Stimuli = None,
+    output: o.Output = None,
+    overwrite: o.Overwrite = False,
+    reading: Reading | None = None,
 ) -> None:
     """Summarise behaviour without a model.
 
@@ -20,7 +26,7 @@ def describe(
         files: More of them.
     """
     require_writable(output)
-    result = pb.describe([file, *files] if files else file, **(reading or Reading()).keywords)
+    result = pb.describe([file, *files] if files else file, stimuli=o.named(stimuli), **(reading or Reading()).keywords)
     data = result.data if isinstance(result.data, pb.Trials | pb.Events) else None
     say(data.summary() if data else "Read a table of counts.")
     show(result.overall, ["quantity", "value", "standard_error", "n", "over"])

@@ -23,6 +23,7 @@ from puzzlebox.models import ModelLike
 from puzzlebox.parallel.pieces import spreading
 from puzzlebox.progress import track
 from puzzlebox.results import Note, Result
+from puzzlebox.results.wording import joined
 
 _WORST_PARETO_K = 0.7
 
@@ -72,7 +73,8 @@ def compare(model: ModelLike | Sequence[ModelLike], data: Source, **options: Unp
 
     The options are those of `fit`, and one that names a parameter applies to the models that have it. The methods `em`
     and `bayes` add the integrated evidence, and `bayes` adds PSIS-LOO. A model whose parameters follow a column
-    from row to row is ranked with that effect and without.
+    from row to row is ranked with that effect and without. Models with and without times or ratings are ranked on
+    the responses that all of them predict.
     """
     fitting = Fitting.of(options)
     observed = fitting.read(data)
@@ -84,11 +86,11 @@ def compare(model: ModelLike | Sequence[ModelLike], data: Source, **options: Unp
 
 def require_same_responses(likelihoods: Sequence[Likelihood]) -> None:
     """A density of times has a unit, so it can be ranked only against another density of the same times."""
-    first, *others = (each.model for each in likelihoods)
+    first, *others = likelihoods
     for other in (other for other in others if {*other.responses} != {*first.responses}):
         raise PuzzleboxError(
-            f"{first.name} is a model of {' and '.join(first.responses)}, but {other.name} of "
-            f"{' and '.join(other.responses)}. Likelihoods of different responses cannot be ranked."
+            f"{first.model.name} is a model of {joined(first.responses)}, but {other.model.name} of "
+            f"{joined(other.responses)}. Likelihoods of different responses cannot be ranked."
         )
 
 
@@ -96,15 +98,20 @@ def compared(
     likelihoods: Sequence[Likelihood], data: Trials | Events, fitting: Fitting, near: Mapping[str, Floats] | None = None
 ) -> Comparison:
     """The comparison of likelihoods that have been given the options. Some models' estimates may be at hand."""
-    require_same_responses(likelihoods)
-    record, by = likelihoods[0].record, likelihoods[0].by
+    shared = [name for name in likelihoods[0].responses if all(name in each.responses for each in likelihoods)]
+    fuller = [each.model.name for each in likelihoods if len(each.responses) > len(shared)]
+    record, by = min(likelihoods, key=lambda each: len(each.responses)).record, likelihoods[0].by
+    if shared == ["choice"] and len(record.layout.options) < 2:
+        require_same_responses(likelihoods)
+    if "rt" in shared and len({"misses" in each.responses for each in likelihoods}) > 1:
+        raise PuzzleboxError("Only some of these models of times have a deadline. Give it to all of them, or to none.")
     if by == "all" and fitting.of_group:
         raise PuzzleboxError(f"{fitting.method} compares groups of units, so it cannot go with --by all.")
     if not (folds := Folds.of(record, by)).n_choices.sum():
         raise PuzzleboxError("There are too few choices to hold any out.")
     with spreading(fitting.client, fitting.checkpoint):
         scores = {
-            each.model.name: _score(each, folds, fitting, (near or {}).get(each.model.name))
+            each.model.name: _score(each, shared, folds, fitting, (near or {}).get(each.model.name))
             for each in track("Comparing", likelihoods)
         }
     for name in (name for name, score in scores.items() if not score.is_finite(folds)):
@@ -121,7 +128,7 @@ def compared(
     units = likelihoods[0].units
     owner = np.searchsorted(record.subject_starts, units.starts[units.first[:-1]], side="right") - 1
     evidence = pd.DataFrame({name: score.evidence for name, score in scores.items() if score.evidence is not None})
-    from_held_out = evidence.empty
+    from_held_out = evidence.empty or bool(fuller)
     selection = select_models(by_subject if from_held_out else evidence.groupby(owner).sum())
     table = table.join(selection.table.set_index("model").drop(columns="count"))
     basis = "held-out likelihood" if from_held_out else "integrated evidence"
@@ -133,6 +140,12 @@ def compared(
         *_with_loo(table, scores, by),
         *_with_shares(table, likelihoods, folds, data),
     ]
+    if fuller:
+        text = (
+            f"The models are ranked on what all of them predict: {joined(shared)}. Those with further responses were "
+            f"fitted to those too, and so have no AIC, BIC or evidence here: {joined(fuller)}."
+        )
+        notes.append(Note(text, "method", "responses"))
     if fitting.effect:
         notes.append(
             Note(
@@ -164,14 +177,18 @@ class _Score:
         return bool(np.isfinite([*self.held_out[folds.n_choices > 0], *self.row.values()]).all())
 
 
-def _score(likelihood: Likelihood, folds: Folds, fitting: Fitting, near: Floats | None) -> _Score:
+def _score(
+    likelihood: Likelihood, shared: Sequence[str], folds: Folds, fitting: Fitting, near: Floats | None
+) -> _Score:
     size = len(likelihood.space.free)
     if likelihood.model.held_out_only:
         from puzzlebox.comparison.ceiling import network_held_out
 
         return _Score({"n_parameters": size}, network_held_out(likelihood, folds, fitting.seed))
     values, maxima = modes(likelihood, with_prior=False, near=near)
-    predicted = held_out(likelihood, folds, values)
+    predicted = held_out(likelihood, folds, values, judged := likelihood.of_only(shared))
+    if judged is not likelihood:
+        return _Score({"n_parameters": size, "log_likelihood": judged(values)[:, 0].sum()}, predicted)
     bic, aic = likelihood.bic(maxima), 2 * size * np.count_nonzero(likelihood.n_choices) - 2 * maxima.sum()
     row = {"n_parameters": size, "log_likelihood": maxima.sum(), "aic": aic, "bic": bic.sum()}
     if not fitting.of_group:

@@ -103,13 +103,18 @@ class Folds:
         return self.by_subject(scores).to_numpy() if self.across_subjects else scores[self.n_choices > 0]
 
 
-def held_out(likelihood: Likelihood, folds: Folds, near: Floats | None = None) -> Floats:
+def held_out(
+    likelihood: Likelihood, folds: Folds, near: Floats | None = None, judged: Likelihood | None = None
+) -> Floats:
     """Each piece's log-likelihood under a regularised fit, since one runaway maximum can swamp the sum.
 
-    Values for each unit that are `near` its optimum spare the search.
+    Values for each unit that are `near` its optimum spare the search. What is `judged` may be only some of the
+    responses that were fitted.
     """
     own = None if near is None else near[folds.trained_unit]
-    return folds.score(likelihood, modes(likelihood.but(units=folds.training), with_prior=True, near=own).values)
+    return folds.score(
+        judged or likelihood, modes(likelihood.but(units=folds.training), with_prior=True, near=own).values
+    )
 
 
 def _as_units(resets: Integers, ranges: Integers, owner: Integers, count: int) -> Units:

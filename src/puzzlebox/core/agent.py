@@ -124,6 +124,11 @@ class Agent(metaclass=ModelType):
         """Raise `PuzzleboxError` if it makes no sense of these recorded data."""
 
     @classmethod
+    def notes_on_data(cls, data: Trials | Events) -> list[str]:
+        """What a fit should say of how it took these data."""
+        return []
+
+    @classmethod
     def worth_trying(cls, data: Trials | Events) -> bool:
         """Of a part: whether `search` and `mechanisms` should try it on these data without being asked."""
         return cls.smooth and cls.has_likelihood

@@ -1,5 +1,7 @@
 """Models of discrete choice: what their authors write, and how a record or a task feeds their step."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -8,11 +10,11 @@ from jax.typing import ArrayLike
 from puzzlebox.arrays import Columns, Integers
 from puzzlebox.core.agent import Agent, Memory, Row
 from puzzlebox.core.record import Record
-from puzzlebox.core.responses import Distribution
+from puzzlebox.core.responses import Distribution, TimedChoice
 from puzzlebox.core.step import Given, take_step
 from puzzlebox.core.task import FOR_MODEL, Outcome, Situation, Task, World, WorldState
 from puzzlebox.core.trial import Trial
-from puzzlebox.core.trial_tables import IMPROPER_CHOICE, NO_CHOICE, encode_trials, tabulate_trials
+from puzzlebox.core.trial_tables import IMPROPER_CHOICE, MISSED, NO_CHOICE, encode_trials, tabulate_trials
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
 
@@ -23,7 +25,7 @@ IMPOSSIBLE = -1e30
 class Model(Agent):
     """A learner in trials. Write `start`, `preferences` and `learn`."""
 
-    responses = ("choice",)
+    responses: ClassVar[tuple[str, ...]] = ("choice",)
 
     def preferences(self, trial: Trial) -> Array:
         """The log odds of the options, up to a constant."""
@@ -79,6 +81,14 @@ class Model(Agent):
         """The distribution of each of its `responses` beside the choice, such as a time, given that choice."""
         return {}
 
+    def choice_with_time(self, trial: Trial) -> TimedChoice | None:
+        """Where one process makes the choice and its `rt`, that process. `policy` is then its marginal."""
+        return None
+
+    def read_outs(self, trial: Trial) -> dict[str, Distribution]:
+        """Like `further_responses`, but for those that follow learning, and that count on forced trials too."""
+        return {}
+
     def notice(self, trial: Trial) -> None:
         """Take in the choice. Unlike `learn`, which follows it, this also runs when there is no feedback."""
 
@@ -115,7 +125,9 @@ class Model(Agent):
         kind, before = type(self), self.memory
         situation = Situation(row.get("state"), row.get("available"), {n: row[f"column:{n}"] for n in kind.columns})
         given = {
-            name: Given(row[f"response:{name}"], row[f"known:{name}"]) for name in kind.responses if name != "choice"
+            name: Given(row[f"response:{name}"], row.get(f"known:{name}", True))
+            for name in kind.responses
+            if name != "choice"
         }
         given["choice"] = Given(jax.nn.one_hot(row["choice"], self.n_options, dtype=float))
         told = {name: row[name] for name in ("done", "forgone", "feedback", "cut_off", "win_rule") if name in row}
@@ -132,7 +144,10 @@ class Model(Agent):
             error.add_note("A model can read the columns named in its `columns`, and after the choice its responses.")
             raise
         self._undo_unless(row.get("teaches", True), before, before_outcome)
-        return jnp.where(row.get("scored", True), step.log_likelihood, 0.0)
+        log_likelihood = jnp.where(row.get("scored", True), step.log_likelihood, 0.0)
+        if isinstance(step.of_read_outs, float):
+            return log_likelihood
+        return log_likelihood + jnp.where(row.get("teaches", True), step.of_read_outs, 0.0)
 
     def act(self, task: World, world: WorldState, previous: Row) -> tuple[WorldState, dict[str, Array]]:
         assert isinstance(task, Task)
@@ -147,7 +162,7 @@ class Model(Agent):
             row.update(_recorded(situation, outcome, then, task.continuing, self.layout.multistep))
             return outcome, then
 
-        trial, given = Trial.facing(self.layout, situation, previous.get("done", True)), {}
+        trial, given, before = Trial.facing(self.layout, situation, previous.get("done", True)), {}, self.memory
         if situation.forced is not None:
             given["choice"] = Given(
                 jax.nn.one_hot(situation.forced, self.n_options, dtype=float), situation.forced >= 0
@@ -163,6 +178,12 @@ class Model(Agent):
             ) from None
 
         code = (step.responses.pop("choice") * jnp.arange(self.n_options)).sum()
+        if step.answered is not True:
+            self.undo_unless(step.answered, before)
+            code, row["reward"] = (
+                jnp.where(step.answered, code, MISSED),
+                jnp.where(step.answered, row["reward"], jnp.nan),
+            )
         code = jnp.where(step.proper, jnp.where(jnp.isnan(self.probability.sum()), NO_CHOICE, code), IMPROPER_CHOICE)
         row = {"choice": code.astype(jnp.int8 if self.n_options < 127 else jnp.int32)} | row | step.responses
         counts = trial.first if self.layout.multistep and not task.continuing else True

@@ -10,13 +10,15 @@ from jax import Array
 
 from puzzlebox.core.rewards import Rewards
 
+Unit = Literal["", "reward", "1/reward", "column/reward"]
+
 
 class Traits(TypedDict, total=False):
     """The keywords that the shorthands below pass on to `Parameter`."""
 
     spread: float
     limit: float
-    unit: Literal["", "reward", "1/reward"]
+    unit: Unit
     fixed: bool
     labels: Callable[[Any], Sequence[str]] | None
     applies: Callable[[Any], bool] | None
@@ -36,7 +38,7 @@ class Parameter:
     typical: float | Callable[[Rewards], float] | None = None  # also its value when fixed, or left out of a simulation
     spread: float = 1.5
     limit: float = 100.0  # how far maximum likelihood searches on a side that has no bound
-    unit: Literal["", "reward", "1/reward"] = ""  # the numbers above are for rewards of size 1, and scale with them
+    unit: Unit = ""  # the numbers above are for rewards of size 1, and scale with them
     column: str = ""  # one of the model's columns, whose values then take the place of rewards in `unit` and `typical`
     fixed: bool = False  # held at `typical` unless freed
     labels: Callable[[Any], Sequence[str]] | None = None  # makes it a vector, `<name>_<label>`; given the model
@@ -53,7 +55,7 @@ class Parameter:
     def unit_size(self, rewards: Rewards) -> float:
         """What 1 in the declaration comes to with these rewards."""
         scale = rewards.or_column(self.column).scale
-        return {"": 1.0, "reward": scale, "1/reward": 1 / scale}[self.unit]
+        return {"": 1.0, "reward": scale, "1/reward": 1 / scale, "column/reward": scale / rewards.scale}[self.unit]
 
     def typical_value(self, rewards: Rewards) -> float:
         """The default value in the parameter's own units."""

@@ -19,6 +19,19 @@ class Distribution(Protocol):
         """A random value."""
 
 
+class TimedChoice(Protocol):
+    """One process that makes a choice and takes its time. A mask of all 0 is a miss: the deadline came first."""
+
+    def log_density(self, choice: Array, time: Array) -> Array:
+        """Of both together."""
+
+    def log_probability_of_miss(self) -> Array | None:
+        """None where there is no deadline."""
+
+    def draw(self, noise: Noise) -> tuple[Array, Array]:
+        """A random choice and its time."""
+
+
 class Categorical(NamedTuple):
     """A choice, as a mask of 0 and 1 over the options."""
 

@@ -25,6 +25,7 @@ class Rewards:
     highest: float = 1.0
     endless: bool = False  # whether a session is one long episode, whose undiscounted rewards have no finite sum
     steps: float = 200.0  # the median number between resets of memory, where that is known
+    options: int = 2  # how many there are
     columns: tuple[tuple[str, "Rewards"], ...] = ()  # the same measures of columns that parameters are scaled to
 
     def or_column(self, name: str) -> "Rewards":

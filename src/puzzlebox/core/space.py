@@ -50,7 +50,7 @@ class Space:
     @classmethod
     def of(cls, model: type[Agent], layout: Layout, rewards: Rewards) -> "Space":
         """The model's defaults for this experiment, which it may refuse."""
-        agent, entries = model(layout), []
+        agent, entries, rewards = model(layout), [], replace(rewards, options=len(layout.options))
         for each in agent.with_held_models():
             each.check()
         for name, parameter in model.declared().items():

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core.agent import IMPROPER, TOLERANCE
-from puzzlebox.core.responses import Categorical, Distribution
+from puzzlebox.core.responses import Categorical, Distribution, TimedChoice
 from puzzlebox.core.task import Outcome, Situation
 from puzzlebox.core.trial import Trial
 from puzzlebox.errors import PuzzleboxError
@@ -27,8 +27,10 @@ class Step(NamedTuple):
     """What happened in one step."""
 
     responses: dict[str, Array]
-    log_likelihood: Array  # of the responses that were given
+    log_likelihood: Array  # of the responses that were given, and that count only where the choice was free
+    of_read_outs: Array | float  # the same of those that count on any trial
     proper: Array | bool  # whether the probabilities of the options summed to 1
+    answered: Array | bool  # false where a deadline passed
 
 
 def take_step(
@@ -38,32 +40,44 @@ def take_step(
 
     `answer` says what a choice brings, and where it leads.
     """
-    kind = type(model)
+    kind, responses = type(model), dict[str, Array]()
     model.vary_parameters(trial.columns)
     log_policy, proper = _policy(model, trial)
-    choice, log_likelihood = _settled(model, Categorical(log_policy), given.get("choice"))
+    answered: Array | bool = True
+    if (timed := kind.choice_with_time(model, trial)) is None:
+        choice, log_likelihood = _settled(model, Categorical(log_policy), given.get("choice"))
+    else:
+        choice, responses["rt"], log_likelihood, answered = _settled_together(model, timed, log_policy, given)
     model.note(
         choice_probability=jnp.where(choice.any(), jnp.exp(Categorical(log_policy).log_density(choice)), jnp.nan)
     )
-    trial, responses = trial._replace(choice=choice), {"choice": choice}
 
-    further = kind.further_responses(model, trial)
-    if {"choice", *further} != set(kind.responses):
+    def settle(distributions: Mapping[str, Distribution]) -> Array | float:
+        total: Array | float = 0.0
+        for name, distribution in distributions.items():
+            responses[name], log_density = _settled(model, distribution, given.get(name))
+            if jnp.ndim(log_density) or jnp.ndim(responses[name]):
+                raise PuzzleboxError(
+                    f"{kind.name}: the distribution of {name} must be of one number, given the choice."
+                )
+            total += log_density
+        return total
+
+    log_likelihood += settle(kind.further_responses(model, trial := trial._replace(choice=choice)))
+    made = {
+        name: jnp.where(given[name].known, each, jnp.nan) if name in given else each for name, each in responses.items()
+    }
+    outcome, then = answer(choice)
+    trial = trial._replace(columns={**trial.columns, **made}).answered(model.layout, outcome, then)
+    model.absorb(trial, outcome.feedback)
+    of_read_outs = settle(kind.read_outs(model, trial))
+    if {"choice", *responses} != set(kind.responses):
         raise PuzzleboxError(
             f"{kind.name} has responses = {kind.responses}, which must be 'choice' and those that "
-            f"`further_responses` gives: {('choice', *further)}."
+            f"`further_responses` gives: {('choice', *responses)}."
         )
-    for name, distribution in further.items():
-        responses[name], log_density = _settled(model, distribution, given.get(name))
-        if jnp.ndim(log_density) or jnp.ndim(responses[name]):
-            raise PuzzleboxError(f"{kind.name}: the distribution of {name} must be of one number, given the choice.")
-        log_likelihood += log_density
-        known = given[name].known if name in given else True
-        trial = trial._replace(columns={**trial.columns, name: jnp.where(known, responses[name], jnp.nan)})
-
-    outcome, then = answer(choice)
-    model.absorb(trial.answered(model.layout, outcome, then), outcome.feedback)
-    return Step(responses, log_likelihood if proper is True else jnp.where(proper, log_likelihood, IMPROPER), proper)
+    log_likelihood = log_likelihood if proper is True else jnp.where(proper, log_likelihood, IMPROPER)
+    return Step({"choice": choice} | responses, log_likelihood, of_read_outs, proper, answered)
 
 
 def _policy(model: "Model", trial: Trial) -> tuple[Array, Array | bool]:
@@ -86,3 +100,21 @@ def _settled(model: "Model", distribution: Distribution, given: Given | None) ->
         return value, distribution.log_density(value)
     log_density = jnp.where(known, distribution.log_density(value), 0.0)
     return jnp.where(known, value, distribution.draw(model.noise)) if model.noise.draws else value, log_density
+
+
+def _settled_together(
+    model: "Model", timed: TimedChoice, log_policy: Array, given: Mapping[str, Given]
+) -> tuple[Array, Array, Array, Array | bool]:
+    """The choice, its time, their log-likelihood and whether they came in time. A choice may count without a time."""
+    of_miss, choice = timed.log_probability_of_miss(), given.get("choice")
+    if (time := given.get("rt")) is None:
+        drawn, seconds = timed.draw(model.noise)
+        drawn = drawn if choice is None else jnp.where(choice.known, choice.value, drawn)
+        return drawn, seconds, jnp.zeros(()), of_miss is None or drawn.any()
+    assert choice is not None
+    log_likelihood = timed.log_density(choice.value, time.value)
+    if time.known is not True:
+        log_likelihood = jnp.where(time.known, log_likelihood, Categorical(log_policy).log_density(choice.value))
+    if of_miss is not None:
+        log_likelihood = jnp.where(choice.value.any(), log_likelihood, of_miss)
+    return choice.value, time.value, log_likelihood, True

@@ -17,6 +17,7 @@ WorldState: TypeAlias = Any  # arrays, in whatever nesting of tuples and diction
 # A script's columns whose names begin so are for the model, and the others for the task.
 FOR_MODEL = "shown:"
 PREDICTORS = f"{FOR_MODEL} predictors"
+ANSWERED = f"{FOR_MODEL} answered"  # where this is given, the misses are not the model's to make
 # In continuous time: the row of the given columns that holds now, when that next changes, and to which.
 SOURCE_ROW, CHANGES_AT, NEXT_SOURCE_ROW = (f"{FOR_MODEL} {name}" for name in ("row", "changes at", "next row"))
 

@@ -14,10 +14,13 @@ from puzzlebox.core.rewards import Rewards, win_rules
 from puzzlebox.core.task import Task
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import label_key, labels, parse_numbers
+from puzzlebox.data.cleaning.expressions import matching_columns
+from puzzlebox.data.response_times import response_times
 from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import PuzzleboxError
 
-NO_CHOICE, IMPROPER_CHOICE = -1, -2  # what a rollout records where the policy is NaN, or does not sum to 1
+# What a rollout records where a deadline passed, where the policy is NaN, and where it does not sum to 1.
+MISSED, NO_CHOICE, IMPROPER_CHOICE = -1, -2, -3
 
 
 def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ...], measured: set[str]) -> Record:
@@ -38,12 +41,13 @@ def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ..
     columns = {n: c for n, c in columns.items() if not (n in ("teaches", "scored", "feedback") and c.all())}
     if (rules := win_rules(data)) is not None:
         columns["win_rule"] = rules
-    for name in (name for name in responses if name != "choice"):
-        values = numbers_for(data.table, name, data.teaches)
-        columns |= {f"response:{name}": np.nan_to_num(values, nan=1.0), f"known:{name}": ~np.isnan(values)}
-
     columns |= further_columns(data.table, names, data.options, data.teaches)
-    sizes = tuple((name, _measures(columns[f"column:{name}"][data.teaches])) for name in names if name in measured)
+    numbers = {name: columns[f"column:{name}"] for name in names}
+    for name in (name for name in responses if name != "choice"):
+        numbers[name] = response_in(data, name)
+        columns[f"response:{name}"], known = np.nan_to_num(numbers[name], nan=1.0), ~np.isnan(numbers[name])
+        columns |= {} if known[data.teaches].all() else {f"known:{name}": known}
+    sizes = tuple((name, _measures(each[data.teaches])) for name, each in numbers.items() if name in measured)
     rewards = replace(
         Rewards.of(reward[data.teaches]), steps=float(np.median(np.diff(data.memory_starts))), columns=sizes
     )
@@ -61,6 +65,18 @@ def encode_trials(data: Trials, names: tuple[str, ...], responses: tuple[str, ..
         data.session_starts,
         data.memory_starts,
     )
+
+
+def response_in(data: Trials, name: str) -> Floats:
+    """A response beside the choice, with NaN where it is missing or the user does not want it scored."""
+    values: Floats
+    if name == "rt":
+        values = response_times(data).seconds
+    else:
+        values = numbers_for(data.table, (matching_columns(data.table, name) or [name])[0], data.teaches)
+        if np.isnan(values[data.teaches]).all():
+            raise PuzzleboxError(f"The column {name} is empty.")
+    return np.where(data.table.get("scored", True), values, np.nan)
 
 
 def _measures(column: Floats) -> Rewards:

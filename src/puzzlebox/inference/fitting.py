@@ -5,6 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
+from puzzlebox.core import Agent
 from puzzlebox.data import Events, Source, Trials
 from puzzlebox.effects.shifting import Shifting
 from puzzlebox.errors import PuzzleboxError
@@ -17,7 +18,7 @@ from puzzlebox.inference.parameter_table import parameter_table
 from puzzlebox.inference.precedence import tie_to_outcome
 from puzzlebox.inference.session_variation import allowing_for_sessions
 from puzzlebox.models import ModelLike
-from puzzlebox.models.parts.outcomes import Centring
+from puzzlebox.models.parts.contexts import Centring
 from puzzlebox.models.values import ValueLearner
 from puzzlebox.parallel.pieces import spreading
 from puzzlebox.results import Note
@@ -98,6 +99,11 @@ def estimated(likelihood: Likelihood, fitting: Fitting) -> tuple[Estimates, Grou
     return group.estimates, group
 
 
+def notes_on_data(model: type[Agent], data: Trials | Events) -> list[Note]:
+    """What a model has to say of how it took the data. Plain text is about an assumption."""
+    return [note if isinstance(note, Note) else Note(note, "assumed", "data") for note in model.notes_on_data(data)]
+
+
 def _needs_centring(likelihood: Likelihood, data: Trials | Events) -> bool:
     model = likelihood.model
     return issubclass(model, ValueLearner) and not issubclass(model, Centring) and Centring.worth_trying(data)
@@ -121,7 +127,7 @@ def _notes(likelihood: Likelihood, data: Trials | Events, estimates: Estimates, 
             "outcome settles later choices and the learning rate may be far off. Compare it with +centring."
         )
         notes.append(Note(text, "doubt", "levels"))
-    notes += _on_row_effects(likelihood)
+    notes += [*notes_on_data(likelihood.model, data), *_on_row_effects(likelihood)]
     for name, count in likelihood.empty_columns().items():
         notes.append(Note(f"{name} is empty on {count:,} rows, where the model was given NaN.", "assumed", "columns"))
     if doubtful:

@@ -1,5 +1,6 @@
 """The likelihood of recorded data, as a function of the parameters."""
 
+from collections.abc import Collection
 from dataclasses import astuple, dataclass, replace
 from functools import cache
 from typing import Any
@@ -56,6 +57,24 @@ class Likelihood:
         program = Program.of(self.model, record, len(self.space.entries))
         same = (program.layout, program.row) == (self.program.layout, self.program.row)
         return self.but(program=self.program if same else program, record=record, units=Units.of(record, self.by))
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """What it is of: the model's responses, and `misses` where those are scored."""
+        columns = self.record.columns
+        scores_misses = (columns.get("scored", np.True_) & ~columns.get("teaches", np.True_)).any()
+        return (*self.model.responses, *["misses"] * bool(scores_misses and self.record.events is None))
+
+    def of_only(self, responses: Collection[str]) -> "Likelihood":
+        """With its other responses left unscored."""
+        if not (others := {*self.responses} - {*responses}):
+            return self
+        nowhere = np.zeros(len(self.record.outcome), bool)
+        columns = self.record.columns | {f"known:{name}": nowhere for name in others - {"misses"}}
+        if "misses" in others:
+            columns["scored"] = columns["scored"] & columns["teaches"]
+        record = replace(self.record, columns=columns)
+        return self.but(program=Program.of(self.model, record, len(self.space.entries)), record=record)
 
     @property
     def model(self) -> type[Agent]:

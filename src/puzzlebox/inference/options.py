@@ -178,7 +178,8 @@ def sharing_records(data: Trials | Events, by: By) -> Callable[[ModelLike], Like
 
     def likelihood_of(given: ModelLike) -> Likelihood:
         model = models.model(given)
-        reads = (model.columns, model.responses, getattr(model, "designs", ()), getattr(model.encode, "__func__", None))
+        further = tuple(each for each in model.specification.members if len(each.definition.responses) > 1)
+        reads = (model.columns, further, getattr(model, "designs", ()), getattr(model.encode, "__func__", None))
         likelihood = Likelihood.of(model, data, by, records.get(reads))
         records[reads] = likelihood.record
         return likelihood

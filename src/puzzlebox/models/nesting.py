@@ -9,8 +9,9 @@ from puzzlebox.core.specification import Member
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.catalogue import model
-from puzzlebox.models.parts.outcomes import Centring
+from puzzlebox.models.parts.contexts import Centring
 from puzzlebox.models.parts.stimulus import Stimulus, spelt_columns
+from puzzlebox.models.responses.times import Diffusion, Race, most_on_offer
 from puzzlebox.models.sequential.planners import Hybrid
 
 
@@ -34,6 +35,13 @@ def hosts_for(data: Trials | Events) -> Hosts:
 
 def _named(*lists: list[str]) -> Hosts:
     return Hosts(*(list(map(model, names)) for names in lists))
+
+
+def with_times(learner: type[Agent], data: Trials | Events) -> type[Agent]:
+    """With the part that explains response times, for as many options as these data offer at once."""
+    if not isinstance(data, Trials):
+        raise PuzzleboxError("Response times belong to trials. Models of timed events explain their times already.")
+    return learner if "rt" in learner.responses else model(learner, Diffusion if most_on_offer(data) <= 2 else Race)
 
 
 def is_two_step(data: Trials | Events) -> bool:

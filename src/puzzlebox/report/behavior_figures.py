@@ -60,6 +60,50 @@ def reversal_curve(description: Description, ax: Axes | None = None, *, simulate
     return ax
 
 
+def psychometric(description: Description, ax: Axes | None = None, *, simulated: Description | None = None) -> Axes:
+    """The share of choices of the last option against each stimulus."""
+    option = _table(description, "psychometric")["option"].iloc[-1]
+
+    def curves(source: Description) -> dict[str, pd.DataFrame]:
+        rows = _table(source, "psychometric", option=option).rename(columns={"level": "x"})
+        return {str(name): own.sort_values("x") for name, own in rows.groupby("stimulus", sort=False)}
+
+    with axes(ax) as ax:
+        _curves(ax, curves(description), curves(simulated) if simulated else {}, whole=False)
+        ax.set(xlabel="Stimulus", ylabel=f"Share of choices of {short(option, 14)}", ylim=(-0.02, 1.02))
+    return ax
+
+
+def response_times(description: Description, ax: Axes | None = None, *, simulated: Description | None = None) -> Axes:
+    """Quantiles of response time for correct choices and errors or, where the best is unknown, for wins and losses."""
+
+    def curves(source: Description) -> dict[str, pd.DataFrame]:
+        rows = _table(source, "response_times").query("period == 0 and trials in ('correct', 'error', 'won', 'lost')")
+        require(len(rows), "There are too few response times of any one kind.")
+        return {str(name): own.rename(columns={"quantile": "x"}) for name, own in rows.groupby("trials", sort=False)}
+
+    with axes(ax) as ax:
+        _curves(ax, curves(description), curves(simulated) if simulated else {}, whole=False)
+        ax.set(xlabel="Quantile", ylabel="Response time (s)", xticks=[0.1, 0.3, 0.5, 0.7, 0.9])
+    return ax
+
+
+def times_over_learning(
+    description: Description, ax: Axes | None = None, *, simulated: Description | None = None
+) -> Axes:
+    """Three quantiles of response time, in each fifth of a state's trials between resets of memory."""
+
+    def curves(source: Description) -> dict[str, pd.DataFrame]:
+        rows = _table(source, "response_times", trials="all").query("period > 0 and quantile in (0.1, 0.5, 0.9)")
+        require(len(rows), "There are too few response times to follow them over learning.")
+        return {f"{level:.0%}": own.rename(columns={"period": "x"}) for level, own in rows.groupby("quantile")}
+
+    with axes(ax) as ax:
+        _curves(ax, curves(description), curves(simulated) if simulated else {})
+        ax.set(xlabel="Fifth of the trials, since memory was reset", ylabel="Response time (s)")
+    return ax
+
+
 def history_kernels(description: Description, ax: Axes | None = None, *, simulated: Description | None = None) -> Axes:
     """The weights of past rewards and past choices in a logistic regression of choice, as medians over subjects.
 
@@ -168,7 +212,9 @@ def _dots(count: int) -> dict[str, Any]:
     return {"linestyle": "", "marker": "o", "ms": size, "mew": 0, "color": COLOURS[0], "alpha": alpha}
 
 
-def _curves(ax: Axes, observed: dict[str, pd.DataFrame], simulated: dict[str, pd.DataFrame]) -> None:
+def _curves(
+    ax: Axes, observed: dict[str, pd.DataFrame], simulated: dict[str, pd.DataFrame], whole: bool = True
+) -> None:
     for (name, rows), colour in zip(observed.items(), COLOURS[:MOST_CURVES], strict=False):
         error = rows.get("standard_error", 0)
         band = rows.get("lower", rows["mean"] - error), rows.get("upper", rows["mean"] + error)
@@ -179,5 +225,5 @@ def _curves(ax: Axes, observed: dict[str, pd.DataFrame], simulated: dict[str, pd
             ax.plot(model["x"], model["mean"], "--", color=colour if name else "black", linewidth=1.1)
     if simulated:
         ax.plot([], [], "--", color="black" if "" in observed else GREY, linewidth=1.1, label="model")
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=whole, steps=[1, 2, 5, 10]))
     legend_above(ax, 3 if max(map(len, observed)) < 14 else 2)

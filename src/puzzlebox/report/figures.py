@@ -5,8 +5,11 @@ from puzzlebox.report.behavior_figures import (
     history_kernels,
     learning_curve,
     matching,
+    psychometric,
+    response_times,
     reversal_curve,
     survivor_curves,
+    times_over_learning,
     two_step_stays,
 )
 from puzzlebox.report.effect_figures import by_group, course, effects, mechanisms
@@ -25,9 +28,12 @@ __all__ = [
     "matching",
     "mechanisms",
     "parameter",
+    "psychometric",
     "recovery",
     "rescaled_stays",
+    "response_times",
     "reversal_curve",
     "survivor_curves",
+    "times_over_learning",
     "two_step_stays",
 ]

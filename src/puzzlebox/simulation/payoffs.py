@@ -36,6 +36,8 @@ class Payoffs:
 
 def payoffs_of(trials: Trials) -> Payoffs:
     """The first account of the rewards that the table offers and that passes its test. The trials have no misses."""
+    if len(trials.options) == 1:
+        return Payoffs(lambda _: np.nan_to_num(trials.reward)[:, None], "With no choice, the rewards are as recorded.")
     past = Past(trials)
     rejected: list[str] = []
     unseen = pd.Series(np.isnan(trials.reward)).groupby(trials.choice).agg(["mean", "size"]).query("size >= 20")

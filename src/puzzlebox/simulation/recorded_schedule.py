@@ -14,8 +14,8 @@ from puzzlebox.core import Agent, Layout, Model, Noise, Outcome, Script, Situati
 from puzzlebox.core.agent import Row
 from puzzlebox.core.record import further_columns, numbers_for, spelling_of
 from puzzlebox.core.rewards import win_rules
-from puzzlebox.core.task import PREDICTORS
-from puzzlebox.core.trial_tables import require_choices
+from puzzlebox.core.task import ANSWERED, PREDICTORS
+from puzzlebox.core.trial_tables import require_choices, response_in
 from puzzlebox.data import Events, Trials
 from puzzlebox.effects.shifting import Shifting
 from puzzlebox.engine.rollout import Player, Seed
@@ -155,7 +155,7 @@ class RecordedSchedule(Design):
             entries = zip(spelling_of(name, table, data.options), np.atleast_2d(rows[name].T), strict=True)
             columns |= {each: spliced(numbers_for(table, each, data.teaches), entry) for each, entry in entries}
         for name in (name for name in model.responses if name != "choice"):  # missing where the real one is
-            recorded = numbers_for(table, name, data.teaches)
+            recorded = response_in(data, name)
             columns[name] = spliced(recorded, rows[name]) + 0 * recorded
         changes = {"choice": choice, "reward": reward, "forgone": forgone, "notes": (f"Simulated from {model.name}.",)}
         return replace(data, table=table.assign(**columns), **changes)  # type: ignore[arg-type]
@@ -163,7 +163,7 @@ class RecordedSchedule(Design):
     @cached_property
     def _conditions(self) -> Columns:
         made = self.made
-        conditions: Columns = {"opens": np.isin(np.arange(len(made)), made.session_starts)}
+        conditions: Columns = {"opens": np.isin(np.arange(len(made)), made.session_starts), ANSWERED: made.teaches}
         if "forced" in made.table:
             conditions["forced"] = np.where(made.table["forced"], made.choice, -1).astype(np.int32)
         if np.isnan(made.reward).any():

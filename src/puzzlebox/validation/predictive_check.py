@@ -11,7 +11,8 @@ import pandas as pd
 
 from puzzlebox.arrays import Floats
 from puzzlebox.behavior import meaning, statistics
-from puzzlebox.core.record import numbers_for
+from puzzlebox.behavior.graded import psychometric_statistics, response_statistics
+from puzzlebox.core import Agent
 from puzzlebox.data import Events, Trials
 from puzzlebox.effects.shifting import shifts_of
 from puzzlebox.errors import PuzzleboxError
@@ -28,11 +29,6 @@ from puzzlebox.tasks import TaskLike
 LEVEL = 0.05  # the chance that a true model fails on any statistic at all
 _FEWEST_REPLICATES, _USUAL_REPLICATES, _MOST_REPLICATES = 19, 99, 100_000
 _REFITS, _REPLICATES_PER_REFIT = 4, 6
-_QUANTILES = {
-    "q10": (0.1, "the tenth percentile"),
-    "median": (0.5, "the median"),
-    "q90": (0.9, "the ninetieth percentile"),
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +96,7 @@ def check(fit: Fit, *, task: TaskLike | None = None, copies: int = _USUAL_REPLIC
     bias = experiment.fitting_bias(values, observed.index) if fit.names else None
     table = _compared(observed.to_numpy(), simulated, bias)
     table.insert(0, "statistic", observed.index)
-    table.insert(1, "meaning", list(map(experiment.meaning, observed.index)))
+    table.insert(1, "meaning", experiment.meanings(observed.index))
     return FitCheck(
         fit.model,
         table.sort_values("distance", key=np.abs, ascending=False, kind="stable", ignore_index=True),
@@ -112,6 +108,11 @@ def check(fit: Fit, *, task: TaskLike | None = None, copies: int = _USUAL_REPLIC
         notes=(Note(experiment.design.schedule, "assumed", "schedule"),),
         models=fit.models,
     )
+
+
+def stimuli_of(model: type[Agent]) -> list[str]:
+    """The columns that it takes as stimuli."""
+    return [model.declared()[each.parameter].column for each in model.embodied() if each.name == "stimulus"]
 
 
 def _usable_values(fit: Fit) -> Floats:
@@ -131,23 +132,22 @@ class _Experiment:
     def replicate(self, values: Floats, *numbers: int) -> Trials | Events:
         return self.design.simulate(self.fit.likelihood.model, values, self.fit.likelihood.by, [self.seed, *numbers])
 
-    @property
-    def _further(self) -> list[str]:
-        return [name for name in self.fit.likelihood.model.responses if name not in ("choice", "stay")]
+    def _graded(self, data: Trials | Events) -> list[tuple[str, str, float]]:
+        """Summaries of the responses beside the choice, and of the stimuli, that the model has."""
+        if not isinstance(data, Trials):
+            return []
+        model = self.fit.likelihood.model
+        found = [each for name in model.responses if name != "choice" for each in response_statistics(data, name)]
+        return [*found, *psychometric_statistics(data, stimuli_of(model))]
 
     def summaries(self, data: Trials | Events) -> pd.Series:
-        """Those of behaviour, and the quantiles of each response beside the choice, averaged over subjects."""
-        table = statistics(data)
-        for response in self._further:
-            assert isinstance(data, Trials)
-            values = pd.Series(np.where(data.scored, numbers_for(data.table, response, data.teaches), np.nan))
-            each = values.groupby(np.repeat(np.arange(len(table)), np.diff(data.subject_starts)))
-            table = table.assign(**{f"{response}_{n}": each.quantile(q).to_numpy() for n, (q, _) in _QUANTILES.items()})
-        return table.mean()
+        """Averaged over subjects."""
+        usual = statistics(data).mean().to_dict()
+        return pd.Series(usual | {name: value for name, _, value in self._graded(data)}, dtype=float)
 
-    def meaning(self, name: str) -> str:
-        further = {f"{r}_{n}": f"{words} of {r}" for r in self._further for n, (_, words) in _QUANTILES.items()}
-        return further.get(name) or meaning(name)
+    def meanings(self, names: pd.Index) -> list[str]:
+        own = {name: phrase for name, phrase, _ in self._graded(self.fit.data)}
+        return [own.get(name) or meaning(name) for name in names]
 
     def fitting_bias(self, values: Floats, names: pd.Index) -> Floats:
         """By how much a true model's simulations miss the data that it was fitted to, on average.

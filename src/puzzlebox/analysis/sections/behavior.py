@@ -1,6 +1,6 @@
 """The section on the behaviour itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -24,6 +24,9 @@ _CAPTIONS = {
     "after a rare transition.",
     "learning_curve": "The course of learning.",
     "reversal_curve": "Choices around a change in which option is best.",
+    "psychometric": "Choices by the strength of each stimulus.",
+    "response_times": "Quantiles of response time, by accuracy or by outcome.",
+    "times_over_learning": "The tenth percentile, median and ninetieth percentile of response time, over learning.",
     "history_kernels": "How much an option's past rewards, and its having been chosen, predict choosing it now.",
     "survivor_curves": "How long stays last, with a line for each subject and option. Exponential stays would give "
     "straight lines, if the schedule never changed.",
@@ -62,10 +65,14 @@ def _summaries(rows: pd.DataFrame) -> Table:
     return Table(pd.DataFrame(cells))
 
 
-def curves(description: Description, simulated: Description | None = None) -> list[Picture]:
-    """Those curves that the data can give, alone or against a run of a model."""
+def curves(
+    description: Description, simulated: Description | None = None, responses: Sequence[str] = ()
+) -> list[Picture]:
+    """Those curves that the data can give, alone or against a run of a model that makes these `responses`."""
     pictures, several = [], len(description.summary) > 1
     for name, caption in _CAPTIONS.items():
+        if simulated and "times" in name and "rt" not in responses:
+            continue
         if simulated:
             caption = f"{caption.partition('. ')[0].rstrip('.')}: the data, and one run of the model."
         elif several:

@@ -11,7 +11,7 @@ from puzzlebox.behavior import describe
 from puzzlebox.report import figures
 from puzzlebox.report.page import MOST_ROWS, ROWS_SHOWN_AT_ONCE, Block, Folded, Picture, Pictures, Table, Text
 from puzzlebox.results.wording import capitalised, number, share, span
-from puzzlebox.validation.predictive_check import FitCheck
+from puzzlebox.validation.predictive_check import FitCheck, stimuli_of
 from puzzlebox.validation.rescaling import Rescaling
 
 
@@ -40,7 +40,8 @@ def _free_runs(findings: Findings, check: FitCheck) -> Iterator[Block]:
     )
     pictures = [Picture.drawn(partial(figures.check, check), caption)]
     if findings.description is not None:
-        pictures += curves(findings.description, describe(check.example))
+        stimuli, responses = stimuli_of(model := findings.fit.likelihood.model) or None, model.responses
+        pictures += curves(findings.description, describe(check.example, stimuli=stimuli), responses)
     yield Pictures(pictures)
     if (failed := check.table["fails"]).any():
         yield _statistics(check.table[failed], "With much data, a miss can be certain and yet too small to matter.")

@@ -62,16 +62,17 @@ def holding(
 
     def stays(part: Member) -> bool:
         own = Specification(part).build().declared().keys() - learner.keys()
-        return bool(own & wanted) or not own
+        return bool(own & wanted) or not own or len(part.definition.responses) > 1
 
     parts = [Specification(part).build() for part in whole.parts if stays(part)]
     model = replace(whole, parts=tuple(filter(stays, whole.parts))).build()
     needed = {each.name for each in kept} | {each.name for each in model.embodied() if each.parameter in fitting.fix}
+    further = [each for each in asked if each not in family.model.embodied()]
     for host in simpler[::-1]:
         with suppress(PuzzleboxError):
             smaller = models.model(host, *parts)
             space = Space.of(smaller, family.whole.record.layout, family.whole.record.rewards)
-            if needed <= {each.name for each in asked if space.knows(each.parameter)}:
+            if needed <= {each.name for each in smaller.embodied() + further if space.knows(each.parameter)}:
                 model = smaller
     space = Space.of(model, family.whole.record.layout, family.whole.record.rewards)
     present = [each for each in asked if space.knows(each.parameter) and each.parameter not in fitting.fix]

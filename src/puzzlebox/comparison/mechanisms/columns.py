@@ -13,10 +13,11 @@ from puzzlebox.data.cells import labels, name_key, parse_numbers
 from puzzlebox.data.vocabulary import ROLES, YES_NO
 from puzzlebox.simulation.agreement import Past
 
-_NOT_SHOWN_BEFORE = re.compile(r"rt|rating|cut_off|next_.+|(reward|p|mean|rate)_.+", re.IGNORECASE)
+_NOT_SHOWN_BEFORE = re.compile(r"rt|rating|cut_off|next_.+|(reward|offer|p|mean|rate)_.+", re.IGNORECASE)
 _LIKE_A_STIMULUS = re.compile(r"^(stim(ulus)?|(signed.?)?(contrast|coherence))(\W|$)", re.IGNORECASE)
 _LIKE_A_RESPONSE = re.compile(
-    r"dopamine|^da$|df.?f|signal|photom|lick|veloc|move|wheel|resp|pupil|spike|rpe|error", re.IGNORECASE
+    r"dopamine|^da$|df.?f|signal|photom|lick|veloc|move|wheel|resp|pupil|spike|rpe|error|correct|answer|optimal|best",
+    re.IGNORECASE,
 )
 _SURE = 3.0  # standard errors
 _MOST_ROWS, _MOST_LEVELS, _MOST_OPTIONS, _MOST_STIMULI = 40_000, 6, 8, 6

@@ -22,10 +22,11 @@ from puzzlebox.core.specification import Specification
 from puzzlebox.data import Events, Source, Trials
 from puzzlebox.effects.formulas import sides_of
 from puzzlebox.errors import PuzzleboxError
+from puzzlebox.inference.fitting import notes_on_data
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting, Options, sharing_records
 from puzzlebox.models import ModelLike
-from puzzlebox.models.nesting import Hosts, hosts_for, part_for_stimuli
+from puzzlebox.models.nesting import Hosts, hosts_for, part_for_stimuli, with_times
 from puzzlebox.parallel.pieces import spreading
 from puzzlebox.results import Note
 from puzzlebox.results.wording import joined
@@ -51,6 +52,7 @@ def mechanisms(
     model: ModelLike | None = None,
     parts: ModelLike | Sequence[ModelLike] = (),
     stimuli: str | Sequence[str] | None = None,
+    times: bool = False,
     **options: Unpack[Options],
 ) -> Mechanisms:
     """Ask of each mechanism that the design can show: is it there, with all the others allowed for?
@@ -60,11 +62,12 @@ def mechanisms(
         model: The learner that holds the mechanisms, in place of the one that suits the design.
         parts: Your own, to be put to the same test as those of the catalogue.
         stimuli: The columns that subjects saw before choosing, or `[]` for none. By default they are looked for.
+        times: Explain the response times too, by `diffusion`, or by `race` if over two options are on offer.
         options: Those of `fit`. `effect` may be just the predictors, as in `"drug"` or `"drug * age"`. A mechanism
             whose parameter is fixed is not tested. `method` and `by` are for the result's `fit`.
     """
     fitting = Fitting.of(options, method="em")
-    return questioned(fitting.read(data), fitting, model, parts, stimuli, strict=True)
+    return questioned(fitting.read(data), fitting, model, parts, stimuli, times, strict=True)
 
 
 def questioned(
@@ -73,6 +76,7 @@ def questioned(
     model: ModelLike | None = None,
     parts: ModelLike | Sequence[ModelLike] = (),
     stimuli: str | Sequence[str] | None = None,
+    times: bool = False,
     strict: bool = False,
 ) -> Mechanisms:
     """The same, for data that have been read. Unless `strict`, options may concern other models' parameters."""
@@ -82,13 +86,15 @@ def questioned(
         )
     predictors = require_predictors(fitting.effect, data)
     hosts = hosts_for(data) if model is None else Hosts([models.model(model)], hosts_for(data).simpler[:1])
+    hosts = hosts._replace(full=[with_times(each, data) for each in hosts.full]) if times else hosts
     own = [parts] if isinstance(parts, str) or not isinstance(parts, Sequence) else list(parts)
     given = [models.model(host, *own) for host in hosts.full]
     named = [stimuli] if isinstance(stimuli, str) else list(stimuli or ())
     ignored = np.atleast_1d(fitting.reading.get("ignore", ())).tolist()  # type: ignore[call-overload]
     read = [name.partition("[")[0] for name in (*named, *given[0].columns)]
+    weighed = any(each.name == "stimulus" for each in given[0].embodied())
     seen = predictive_columns(data, [*predictors, *ignored, *read]) if isinstance(data, Trials) else []
-    seen = [each._replace(is_stimulus=each.is_stimulus and stimuli is None and not given[0].columns) for each in seen]
+    seen = [each._replace(is_stimulus=each.is_stimulus and stimuli is None and not weighed) for each in seen]
     if shown := named or [each.name for each in seen if each.is_stimulus]:
         given = [models.model(each, Specification(part_for_stimuli(shown)).build()) for each in given]
 
@@ -122,8 +128,8 @@ def questioned(
         replace(needs, client=None),
         found,
         data=data,
-        options={"model": model and hosts.full[0].name, "stimuli": shown, **fitting.recorded},
-        notes=tuple(_notes(contrasts, seen, adjusted)),
+        options={"model": model and hosts.full[0].name, "stimuli": shown, "times": times, **fitting.recorded},
+        notes=(*_notes(contrasts, seen, adjusted), *notes_on_data(found, data)),
         models=likelihood.identity,
     )
 

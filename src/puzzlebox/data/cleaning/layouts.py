@@ -33,6 +33,8 @@ def decode(table: pd.DataFrame, named: Mapping[str, str], notes: list[str]) -> t
         implied["choice"] = f"{columns['choice']}[1=left,-1=right,0=]"
         if "contrastright" in columns:
             implied["state"] = implied["stimulus"] = f"{columns['contrastright']}-{columns['contrastleft']}"
+        if {"responsetimes", "gocuetimes"} <= columns.keys() and "rt" not in {*columns, *named}:
+            table = table.assign(rt=numbers(table, columns["responsetimes"]) - numbers(table, columns["gocuetimes"]))
     if {"animalresponse", "rewardedhistoryl", "rewardedhistoryr"} <= columns.keys():  # Allen Institute foraging
         implied["choice"] = f"{columns['animalresponse']}[0=left,1=right,2=]"
         implied["reward"] = f"{columns['rewardedhistoryl']}+{columns['rewardedhistoryr']}"

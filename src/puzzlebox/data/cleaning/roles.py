@@ -13,6 +13,7 @@ from puzzlebox.data.cleaning.whole_outcomes import instead_of_one, instead_of_to
 from puzzlebox.data.vocabulary import (
     EVENT_ROLES,
     MEASURES,
+    ONLY_OPTION,
     REWARD_WORDS,
     ROLES,
     TIERS,
@@ -65,7 +66,12 @@ def find_roles(
             roles[role] = Role.of(names[0])
         elif role in required and role not in roles:
             unused = [name for name in free if not any(name in found.get(other, []) for other in wanted)]
-            answers = _answers(table, role, _nearest(table, role, unused)) or _otherwise(table, role, unused)
+            answers = _answers(table, role, _nearest(table, role, unused))
+            if role == "choice" and "rating" in (*roles, *map(name_key, free)):
+                if not answers or role in named:
+                    continue
+                answers["--column choice=none"] = "there is none, as in Pavlovian conditioning"
+            answers = answers or _otherwise(table, role, unused)
             questions.append(Question(f"No column holds the {role}. Which does?", answers))
     if questions:
         source = table[FILE].iloc[0] if FILE in table else "the table"
@@ -90,6 +96,8 @@ def assign_roles(table: pd.DataFrame, roles: Mapping[str, Role]) -> pd.DataFrame
             while name_key(new_name) in reserved or (new_name != name and new_name in table):
                 new_name += "_original"
             values[new_name] = table[name]
+    if not {"choice", "choice1", "event"} & values.keys():
+        values["choice"] = pd.Series(ONLY_OPTION, table.index)
     assigned = gathered(values)
     assigned.attrs["sources"] = {role: source.text for role, source in roles.items()}  # for error messages
     return assigned

@@ -61,7 +61,7 @@ def remarks_on(table: pd.DataFrame) -> list[str]:
     if stakes := [name for name in table.columns if name.startswith("offer_")]:
         remarks.append(f"Stakes shown before the choice, which count only in a model that uses them: {listed(stakes)}.")
     if "rt" in table and pd.Series(parse_numbers(table["rt"].head(1000))[0]).median() > _LONGEST_USUAL_SECONDS:
-        remarks.append("rt should be in seconds. If it is in milliseconds, add --column 'rt=rt[ms]'.")
+        remarks.append("rt is taken to be in milliseconds. To convert the column itself, add --column 'rt=rt[ms]'.")
     return remarks
 
 
@@ -198,6 +198,7 @@ def _about_states(trials: Trials, settings: Settings, names: list[str]) -> list[
         if _STATE_NAMES.fullmatch(name_key(name))
         and 1 < table[name].nunique() <= FEW_VALUES
         and (run_starts([pd.factorize(table[name])[0]]) & same_memory).any()
+        and not (name == "stimulus" and _is_graded(table[name]))
     ]
     answers = {option("column", f"state={name}"): f"yes, one for each {name}" for name in recurring}
     if trials.step.any() and any(name not in ROLES and 1 < table[name].nunique() <= FEW_VALUES for name in names):
@@ -207,3 +208,10 @@ def _about_states(trials: Trials, settings: Settings, names: list[str]) -> list[
         return [Question(text, answers | {"--column trial=step": "none: the step column just counts trials"})]
     text = f"A few values recur in {listed(recurring)}. Does the subject learn separately for each?"
     return [Question(text, answers | {"--column state=none": "no"})] if recurring else []
+
+
+def _is_graded(column: pd.Series) -> bool:
+    """Signed or fractional levels are strengths of evidence, and no names of things to learn about."""
+    numbers, unreadable = parse_numbers(column)
+    levels = np.unique(numbers[np.isfinite(numbers)])
+    return not unreadable.any() and len(levels) > 2 and bool((levels < 0).any() or (levels % 1).any())

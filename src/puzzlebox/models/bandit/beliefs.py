@@ -16,7 +16,8 @@ class Kalman(SingleChoice, learner="kalman"):
     """Tracks each option's mean payoff and its uncertainty, and adds a bonus for being uncertain.
 
         gain = variance / (variance + noise_sd^2);    mean += gain * (payoff - mean);    variance *= 1 - gain
-        variance += drift_sd^2,    for every option
+        for every option:    mean += mean_decay * (decay_centre - mean);    variance *= (1 - mean_decay)^2
+        variance += drift_sd^2
         P = softmax(inverse_temperature * mean + uncertainty_bonus * sd)
 
     For two options, `rule="probit"` puts the difference of those terms through the normal distribution function.
@@ -38,6 +39,8 @@ class Kalman(SingleChoice, learner="kalman"):
     noise_sd = reference("how far it believes payoffs scatter about their mean")
     initial_sd = reference("its uncertainty at the start of a session").but(labels=lambda model: model.layout.options)
     initial_value = baseline("every mean at the start of a session")
+    mean_decay = rate("the share of the way to `decay_centre` that it believes a mean goes on a trial", 0.0, fixed=True)
+    decay_centre = baseline("where it believes that means tend")
 
     def check(self) -> None:
         super().check()
@@ -62,7 +65,9 @@ class Kalman(SingleChoice, learner="kalman"):
         gain = trial.state[:, None] * shown * self.variances / (self.variances + self.noise_sd**2 + 1e-100)
         self.note(prediction_error=trial.reward - (trial.taken * self.means).sum(), gain=(trial.taken * gain).sum())
         self.means += gain * (payoffs - self.means)
-        self.variances = (1 - gain) * self.variances + trial.state[:, None] * self.drift_sd**2
+        decay = trial.state[:, None] * self.mean_decay
+        self.means += decay * (self.decay_centre - self.means)
+        self.variances = (1 - decay) ** 2 * (1 - gain) * self.variances + trial.state[:, None] * self.drift_sd**2
 
 
 class OneGoodOption(SingleChoice):

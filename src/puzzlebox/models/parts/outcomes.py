@@ -8,9 +8,7 @@ from jax import Array
 
 from puzzlebox.core import Mechanism, Parameter, Trial, rate
 from puzzlebox.core.mechanism import LEARNING, Embodied
-from puzzlebox.core.rewards import at_several_levels
 from puzzlebox.data import Events, Trials
-from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.parts.updating import Counterfactual
 from puzzlebox.models.values import ErrorDriven, ValueLearner
 
@@ -55,40 +53,6 @@ class FirstImpression(ValueLearner, part="first-impression"):
         impressed = self.impression_weight * outcomes + (1 - self.impression_weight) * self.values
         self.values = jnp.where(shown * self.untried > 0, impressed, self.values)
         self.untried *= 1 - shown
-
-
-class Centring(ValueLearner, part="centring"):
-    """Each outcome counts relative to the mean of its state's outcomes so far, itself included.
-
-        reward = reward - mean outcome in this state + initial_value
-
-    It suits blocks or states that pay at very different levels, where no one starting value is neutral in all.
-    """
-
-    order = -1
-
-    @classmethod
-    def worth_trying(cls, data: Trials | Events) -> bool:
-        return isinstance(data, Trials) and at_several_levels(data)
-
-    def check(self) -> None:
-        super().check()
-        if self.layout.multistep:
-            raise PuzzleboxError("centring is for trials of one step.")
-
-    def start(self) -> None:
-        super().start()
-        self.outcomes_seen, self.mean_outcome = jnp.zeros(self.n_states), jnp.zeros(self.n_states)
-
-    def absorb(self, trial: Trial, feedback: Array | bool = True) -> None:
-        self.outcomes_seen += trial.state * feedback
-        self.mean_outcome += (
-            trial.state * feedback * (trial.reward - self.mean_outcome) / jnp.maximum(self.outcomes_seen, 1)
-        )
-        shift = self.initial_value - trial.state @ self.mean_outcome
-        super().absorb(
-            trial._replace(reward=trial.reward + shift, forgone=trial.forgone + shift * trial.seen), feedback
-        )
 
 
 class Utility(ErrorDriven, part="utility"):

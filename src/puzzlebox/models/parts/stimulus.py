@@ -8,7 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from puzzlebox.core import Agent, Mechanism, Model, Parameter, Trial, baseline
+from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
+from puzzlebox.models.parts.outcomes import reference
 
 
 def spelt_columns(names: Sequence[str]) -> str:
@@ -60,7 +62,8 @@ class Stimulus(Model, part="stimulus"):
         own = (Mechanism("stimulus", f"weight_{n}", f"a pull of the column {n}", apart=True) for n in cls._stimuli)
         return [*own, *super().embodied()]
 
-    def preferences(self, trial: Trial) -> Array:
+    def pull_of_stimuli(self, trial: Trial) -> Array:
+        """What they add to each option's log odds."""
         pull = jnp.zeros(self.n_options - 1)
         for name in self._stimuli:
             if jnp.ndim(shown := trial.columns[name]):
@@ -68,5 +71,63 @@ class Stimulus(Model, part="stimulus"):
             pull += getattr(self, f"weight_{name}") * jnp.where(
                 jnp.isnan(shown), 0.0, shown - getattr(self, f"centre_{name}")
             )
-        self.note(stimulus_pull=jnp.pad(pull, (1, 0)))
-        return super().preferences(trial) + jnp.pad(pull, (1, 0))
+        return jnp.pad(pull, (1, 0))
+
+    def preferences(self, trial: Trial) -> Array:
+        self.note(stimulus_pull=(pull := self.pull_of_stimuli(trial)))
+        return super().preferences(trial) + pull
+
+
+class Stakes(Model, part="stakes"):
+    """Each option shows what it would pay, in `offer_<option>`, and what is learned is whether it pays at all.
+
+        log odds += stake_weight * offer
+        or with product=True:    the learner's own preference *= (offer / reference_stake) ^ stake_power
+
+    The learner is told the sign of each payoff, times `win_size`. These are the two usual rules for the task of Behrens
+    et al. (2007), known second-hand.
+    """
+
+    example_task = "stakes"
+    order = -2  # within the pulls, which a stake does not multiply
+    columns = ("offer",)
+    product = False
+
+    stake_weight = Parameter(
+        "the pull of a unit of stake",
+        typical=0.0,
+        spread=3.0,
+        unit="1/reward",
+        column="offer",
+        applies=lambda model: not model.product,
+    )
+    stake_power = Parameter(
+        "the power of the stake: below 1, large ones count for less",
+        0.0,
+        typical=1.0,
+        spread=0.7,
+        limit=10.0,
+        applies=lambda model: model.product,
+    )
+    reference_stake = reference("the stake that leaves a preference as it is").but(
+        column="offer", applies=lambda model: model.product
+    )
+    win_size = reference("what any win counts as")
+    embodies = Mechanism("stakes", "stake_weight", "a pull of the stakes that are shown")
+
+    @classmethod
+    def worth_trying(cls, data: Trials | Events) -> bool:
+        return isinstance(data, Trials) and all(f"offer_{option}" in data.table for option in data.options)
+
+    def preferences(self, trial: Trial) -> Array:
+        offers = jnp.where(jnp.isnan(trial.columns["offer"]), 0.0, trial.columns["offer"])
+        if offers.shape != (self.n_options,):
+            raise PuzzleboxError("stakes needs a column offer_<option> for each option.")
+        if not self.product:
+            return super().preferences(trial) + self.stake_weight * offers
+        sizes = jnp.where(offers == 0, 1.0, jnp.abs(offers) / self.reference_stake)
+        return super().preferences(trial) * (offers != 0) * jnp.exp(self.stake_power * jnp.log(sizes))
+
+    def absorb(self, trial: Trial, feedback: Array | bool = True) -> None:
+        signs = {name: self.win_size * jnp.sign(getattr(trial, name)) for name in ("reward", "forgone")}
+        super().absorb(trial._replace(**signs), feedback)  # type: ignore[arg-type]

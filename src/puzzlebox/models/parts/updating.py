@@ -6,7 +6,7 @@ from jax import Array
 from puzzlebox.core import Mechanism, Parameter, Trial, baseline, rate
 from puzzlebox.core.mechanism import LEARNING
 from puzzlebox.errors import PuzzleboxError
-from puzzlebox.models.values import ErrorDriven, ValueLearner
+from puzzlebox.models.values import ErrorDriven, ValueLearner, look_up
 
 
 class Asymmetry(ErrorDriven, part="asymmetry"):
@@ -93,15 +93,47 @@ class Counterfactual(ValueLearner, part="counterfactual"):
         self.values += self.learning_rate_counterfactual * shown * (trial.forgone - self.values)
 
 
+class Confirmation(ValueLearner, part="confirmation"):
+    """News that confirms the choice has one learning rate, and news against it another (Palminteri et al. 2017).
+
+        learning_rate:                  for a positive error of the chosen option, and a negative one of another
+        learning_rate_disconfirming:    for the rest
+
+    The others learn from their forgone payoffs. Without those, it is `asymmetry`. The paper is known second-hand.
+    """
+
+    example_task = "reversal(full_feedback=True)"
+
+    learning_rate_disconfirming = rate("the learning rate for news against the choice")
+
+    def check(self) -> None:
+        super().check()
+        if isinstance(self, Asymmetry | Counterfactual):
+            raise PuzzleboxError("confirmation takes the place of asymmetry and counterfactual. Leave those out.")
+        if not self.layout.shows_forgone:
+            raise PuzzleboxError("confirmation needs forgone payoffs, in reward_<option> columns. Use asymmetry.")
+
+    def step_size(self, error: Array) -> Array:
+        return jnp.where(error < 0, self.learning_rate_disconfirming, super().step_size(error))
+
+    def learn(self, trial: Trial) -> None:
+        super().learn(trial)
+        errors = trial.seen * (trial.forgone - look_up(self.values, trial.state))
+        self.values += trial.state[:, None] * self.step_size(-errors) * errors
+
+
 class Fictive(ValueLearner, part="fictive"):
     """Unchosen options learn that they would have paid the opposite, as in a reversal task.
 
-    Q(state, unchosen) += learning_rate_fictive * (2 * fictive_midpoint - reward - Q(state, unchosen))
+        Q(state, unchosen) += learning_rate_fictive * (2 * fictive_midpoint - reward - Q(state, unchosen))
+
+    With `same_rate=True` they learn at the rate of the chosen one, which suits a task with one winner on each trial.
     """
 
     order = 1.5  # after `counterfactual`, with which it does not commute
+    same_rate = False
 
-    learning_rate_fictive = rate("the learning rate for inferred payoffs")
+    learning_rate_fictive = rate("the learning rate for inferred payoffs", applies=lambda model: not model.same_rate)
     fictive_midpoint = Parameter(
         "the reward that is its own opposite: halfway between the lowest and the highest",
         typical=lambda rewards: (rewards.lowest + rewards.highest) / 2,
@@ -110,9 +142,11 @@ class Fictive(ValueLearner, part="fictive"):
     )
 
     def learn(self, trial: Trial) -> None:
+        error = trial.reward - (trial.taken * self.values).sum()
         super().learn(trial)
+        pace = self.step_size(error) if self.same_rate else self.learning_rate_fictive
         unchosen = trial.state[:, None] * (1 - trial.choice) * trial.available * trial.done
-        self.values += self.learning_rate_fictive * unchosen * (2 * self.fictive_midpoint - trial.reward - self.values)
+        self.values += pace * unchosen * (2 * self.fictive_midpoint - trial.reward - self.values)
 
 
 class EligibilityTrace(ErrorDriven, part="eligibility-trace"):

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from puzzlebox.core import Mechanism, Trial, baseline, pull, rate, sensitivity
+from puzzlebox.core import Layout, Mechanism, Trial, baseline, pull, rate, sensitivity
 from puzzlebox.core.mechanism import LEARNING
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
@@ -136,20 +136,13 @@ class Hybrid(Planner, EligibilityTrace, Sarsa, learner="hybrid"):
     )
 
     def check(self) -> None:
-        if not self.layout.multistep or self.n_states != 3 or self.n_options not in (2, 4, 6):
-            raise _not_two_step()
+        require_two_steps("hybrid", self.layout)
         super().check()
 
     @classmethod
     def check_data(cls, data: Trials | Events) -> None:
         super().check_data(data)
-        assert isinstance(data, Trials)
-        first, second = (data.teaches & (data.step == step) for step in (0, 1))
-        two_steps = (data.teaches & data.ends_episode == second).all() and not np.nan_to_num(data.reward[first]).any()
-        starts = np.unique(data.state[first])
-        offers = len(data.options) if data.available is None else data.available[first].any(axis=0).sum()
-        if not two_steps or offers != 2 or len(starts) != 1 or starts[0] in data.state[second]:
-            raise _not_two_step()
+        require_two_step_data("hybrid", data)
 
     def start(self) -> None:
         super().start()
@@ -158,10 +151,7 @@ class Hybrid(Planner, EligibilityTrace, Sarsa, learner="hybrid"):
 
     def believed_transitions(self) -> Array:
         """The probability of each second state after each first choice."""
-        arrivals = self.arrivals
-        # Reaching one state by one choice also speaks for reaching the other state by the other.
-        against = arrivals.sum(axis=0) + arrivals.sum(axis=1, keepdims=True) - 2 * arrivals
-        return 0.5 + (self.common_probability - 0.5) * jnp.sign(arrivals.sum() - 2 * against)
+        return 0.5 + (self.common_probability - 0.5) * favoured_transitions(self.arrivals)
 
     def option_values(self, trial: Trial) -> Array:
         learned = super().option_values(trial)
@@ -186,8 +176,32 @@ class Hybrid(Planner, EligibilityTrace, Sarsa, learner="hybrid"):
         self.arrivals += trial.choice[:, None] * trial.next_state
 
 
-def _not_two_step() -> PuzzleboxError:
+def favoured_transitions(arrivals: Array) -> Array:
+    """For first choices x second states: 1 where the counts of arrivals say common, -1 for rare and 0 on a tie."""
+    # Reaching one state by one choice also speaks for reaching the other state by the other.
+    against = arrivals.sum(axis=0) + arrivals.sum(axis=1, keepdims=True) - 2 * arrivals
+    return jnp.sign(arrivals.sum() - 2 * against)
+
+
+def require_two_steps(name: str, layout: Layout) -> None:
+    """Refuse a layout that cannot be that of the two-step task."""
+    if not layout.multistep or len(layout.states) != 3 or len(layout.options) not in (2, 4, 6):
+        raise _not_two_step(name)
+
+
+def require_two_step_data(name: str, data: Trials | Events) -> None:
+    """Refuse trials that are not those of the two-step task."""
+    assert isinstance(data, Trials)
+    first, second = (data.teaches & (data.step == step) for step in (0, 1))
+    two_steps = (data.teaches & data.ends_episode == second).all() and not np.nan_to_num(data.reward[first]).any()
+    starts = np.unique(data.state[first])
+    offers = len(data.options) if data.available is None else data.available[first].any(axis=0).sum()
+    if not two_steps or offers != 2 or len(starts) != 1 or starts[0] in data.state[second]:
+        raise _not_two_step(name)
+
+
+def _not_two_step(name: str) -> PuzzleboxError:
     return PuzzleboxError(
-        "hybrid is for the two-step task: one first state, whose two options pay nothing and lead to two second "
+        f"{name} is for the two-step task: one first state, whose two options pay nothing and lead to two second "
         "states. For other tasks of several steps, use model-based or sarsa+eligibility-trace."
     )

@@ -1,0 +1,1 @@
+"""Responses beside the choice: its time, and continuous read-outs."""
