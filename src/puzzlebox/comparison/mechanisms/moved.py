@@ -1,6 +1,7 @@
 """Which parameters a predictor moves, given that it may move any of them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from puzzlebox.data import Events, Trials
 from puzzlebox.effects.formulas import columns_in, sides_of, terms_of
 from puzzlebox.effects.predictors import predictors_for
 from puzzlebox.inference.hierarchical.empirical_bayes import SOLUTIONS, empirical_bayes
-from puzzlebox.inference.hierarchical.group_table import QUANTILES, GroupRows
+from puzzlebox.inference.hierarchical.group_table import QUANTILES, GroupRows, Row
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.options import Fitting
 
@@ -44,27 +45,37 @@ def moved_parameters(likelihood: Likelihood, fitting: Fitting) -> pd.DataFrame:
     """For each parameter and term, the effect in own units, and its log evidence against the model that lacks only it.
 
     That is the ratio of the prior's density at 0 to the posterior's, after Savage and Dickey. It cannot see another
-    parameter taking over far from the estimates, so a modest claim must also survive a fit without the effect.
+    parameter taking over far from the estimates, so a modest claim must also survive a fit without the effect. There
+    each other effect is present at even odds, so that one which takes over must pay for being needed.
     """
-    population = fitting.population(likelihood)
+    population, seed = fitting.population(likelihood), fitting.seed
     empirical, regressors = empirical_bayes(likelihood, population.regressors), population.regressors
-    coefficients, vectors, log_evidence = empirical.group(fitting.seed)
-    standard = np.random.default_rng(fitting.seed).normal(size=coefficients.shape)
-    expected = regressors.coefficient_means + regressors.coefficient_spreads * standard
-    found, prior = (
-        list(GroupRows(empirical.posterior, population, each, vectors)) for each in (coefficients, expected)
-    )
-    rows = []
-    for linked, before, own in zip(found, prior, found[1:], strict=False):
-        if own.scale != "own" or own.term != linked.term:
-            continue
-        evidence = _log_density_at_zero(before.draws[None]) - _log_density_at_zero(linked.draws.reshape(SOLUTIONS, -1))
+    coefficients, vectors, log_evidence = empirical.group(seed)
+    standard = np.random.default_rng(seed).normal(size=coefficients.shape)
+
+    def effects(coefficients: Floats) -> list[tuple[Row, Row]]:
+        """The draws of each on the link scale, and in own units."""
+        rows = GroupRows(empirical.posterior, population, coefficients, vectors)
+        return [(linked, own) for linked, own in pairwise(rows) if own.scale == "own" and own.term == linked.term]
+
+    priors = [
+        each.draws for each, _ in effects(regressors.coefficient_means + regressors.coefficient_spreads * standard)
+    ]
+
+    def ratios(found: list[tuple[Row, Row]]) -> Floats:
+        at_zero = [_log_density_at_zero(each.draws.reshape(SOLUTIONS, -1)) for each, _ in found]
+        return np.array([_log_density_at_zero(each[None]) for each in priors]) - at_zero
+
+    rows, evidences = [], ratios(found := effects(coefficients))
+    for place, ((_, own), evidence) in enumerate(zip(found, evidences, strict=True)):
         if STRONG < evidence < _BEYOND_DOUBT:
-            shares = np.abs(np.tensordot(before.draws, standard, 1))
+            shares = np.abs(np.tensordot(priors[place], standard, 1))
             spreads = np.where(shares == shares.max(), 1e-6, regressors.coefficient_spreads)
             without = empirical_bayes(likelihood, regressors._replace(coefficient_spreads=spreads))
-            excess, lacking = (np.nansum(each.unit_evidence(fitting.seed)[1]) for each in (empirical, without))
-            evidence = min(evidence, float(log_evidence + excess - without.group(fitting.seed)[2] - lacking))
+            others, _, lacking = without.group(seed)
+            spared = np.logaddexp(0, -evidences) - np.logaddexp(0, -ratios(effects(others)))
+            gain = np.subtract(*(np.nansum(each.unit_evidence(seed)[1]) for each in (empirical, without)))
+            evidence = min(evidence, log_evidence - lacking + gain + np.delete(spared, place).sum())
         rows.append((own.parameter, own.term, evidence, *np.quantile(own.draws, QUANTILES)))
     table = pd.DataFrame(rows, columns=["parameter", "term", "log_evidence", "estimate", "lower", "upper"])
     verdicts = np.where(table["log_evidence"] > STRONG, PRESENT, NOT_SHOWN)
