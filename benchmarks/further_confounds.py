@@ -39,6 +39,16 @@ def delta(rng, subjects=30, options=2, start=0.0, pace=None, sharpness=None, fad
         value = value + (1 - chosen) * (fading * (start - value) + forgone * (payoffs - value))
 
 
+def mirroring(rng, subjects=30):
+    """The other option is taken to have paid the opposite."""
+    own = {name: values[:, None] for name, values in people(rng, subjects).items()}
+    value = np.full((subjects, 2), 0.5)
+    while True:
+        chosen, payoffs = yield own["beta"] * value
+        won = (chosen * payoffs).sum(axis=1, keepdims=True)
+        value = value + own["rate"] * np.where(chosen, 1, 0.7) * (np.where(chosen, won, 1 - won) - value)
+
+
 def inferring(rng, subjects=30):
     """Bayesian about which side is good."""
     belief, beta = np.full(subjects, 0.5), 3 * rng.lognormal(0, 0.3, subjects)
@@ -158,7 +168,7 @@ FURTHER = {
     "coins": coins,
     "some-guess": some_guess,
     "forgetting-to-half": lambda rng: other(
-        rng, delta(rng, start=0.5, fading=0.3), ("forgetting",), ("habit", "asymmetry"), trials=300
+        rng, delta(rng, start=0.5, fading=0.3), ("forgetting",), ("habit", "asymmetry", "fictive-learning"), trials=300
     ),
     "slowing-learning": lambda rng: other(rng, delta(rng, pace=lambda rate, tries: rate / 2 + 0.6 / tries**0.7)),
     "tiring": lambda rng: other(rng, delta(rng, sharpness=lambda trial: 1.4 - trial / 200)),
@@ -170,6 +180,7 @@ FURTHER = {
     "three-options": lambda rng: other(rng, delta(rng, options=3, start=0.3), absent=(*PLAIN, "habit"), options=3),
     "forgone-used": lambda rng: other(rng, delta(rng, forgone=0.25), ("forgone-payoffs",), shown=True),
     "forgone-ignored": lambda rng: other(rng, delta(rng, fading=0.2), absent=("forgone-payoffs",), shown=True),
+    "fictive": lambda rng: other(rng, mirroring(rng), ("fictive-learning",), (*PLAIN, "habit")),
     "inference": lambda rng: other(rng, inferring(rng), ("hidden-state-inference",), trials=400),
     "model-free-forgetting": lambda rng: Study(
         two_step(rng, **people(rng, 30, 0.4, 5), forgetting=0.2), ("learning", "forgetting"), ("model-based",)

@@ -17,13 +17,17 @@ ALL = STUDIES | FURTHER
 
 
 def claims_about(table):
-    """The mechanisms that are called present, and the parameters that `drug` is said to move."""
-    rows = pb.mechanisms(table, effect="drug" if "drug" in table else None).table.query("verdict == 'present'")
-    return set(rows["mechanism"].where(rows["mechanism"] != "effect", rows["parameter"]))
+    """The mechanisms that are called present, the parameters that `drug` is said to move, and any alternatives."""
+    found = pb.mechanisms(table, effect="drug" if "drug" in table else None)
+    rows, either = (
+        found.table.query("verdict == 'present'"),
+        {" or ".join(sorted(each)) for each in found.alternatives if each[1:]},
+    )
+    return either | set(rows["mechanism"].where(rows["mechanism"] != "effect", rows["parameter"]))
 
 
 def main(seeds=range(40), names=ALL):
-    print("| Study | Found, of those present | Claimed, of those absent | Anything else called present | Seconds |")
+    print("| Study | Found, of those present | Claimed, of those absent | Anything else said | Seconds |")
     for name in names:
         counts, times = Counter(), []
         for seed in seeds:

@@ -159,6 +159,7 @@ def test_a_users_learner_with_pairs_of_four_and_a_boundary_that_follows_value_an
         lambda rt: {"RT": 1000 * rt},
         lambda rt: {"Reaction Time (ms)": 1000 * rt},
         lambda rt: {"response_time": rt},
+        lambda rt: {"rt": pd.to_timedelta(rt, "s")},
         lambda rt: {"key_resp.rt": "[" + rt.astype(str) + "]", "rate.keys": 1, "rate.rt": 2.0},
     ],
 )
@@ -176,12 +177,26 @@ def test_times_are_found_under_their_usual_names_and_units(pairs, written):
         (lambda table: table.assign(rt=60 * table["rt"]), "not clearly"),
         (lambda table: table.assign(rt=table["rt"].cumsum()), "on a clock"),
         (lambda table: table.rename(columns={"rt": "latency"}).assign(choice_rt=1), "Several columns"),
+        (lambda table: table.assign(rt=table["rt"].mask(table.index < 3, 999)), "rt=rt\\[999=\\]"),
         (lambda table: table.drop(columns="available"), "Use \\+race"),
     ],
 )
 def test_what_is_not_clearly_a_time_between_two_options_is_refused(pairs, change, message):
     with pytest.raises(pb.PuzzleboxError, match=message):
         pb.fit("q-learning+diffusion", change(pairs))
+
+
+@pytest.mark.parametrize("names", [("rt1", "rt2"), ("rt", "RT2"), ("choice1_rt", "choice2_rt"), ("x", "y")])
+def test_a_wide_two_step_table_gives_each_step_its_time(names):
+    long = pb.simulate("hybrid+diffusion", "two-step", trials=40)
+    first, second = (long[long["step"] == step].reset_index() for step in (1, 2))
+    wide = pd.DataFrame(
+        {"choice1": first["choice"], "state2": second["state"].astype(str), "choice2": second["choice"]}
+    )
+    wide = wide.assign(reward=second["reward"], **dict(zip(names, (first["rt"], second["rt"]), strict=True)))
+    named = {"column": {"rt1": "x", "rt2": "y"}} if "x" in names else {}
+    found = pb.log_likelihood("hybrid+diffusion", wide, long.attrs["parameters"], **named)
+    assert found == pytest.approx(pb.log_likelihood("hybrid+diffusion", long, long.attrs["parameters"]))
 
 
 @pytest.fixture(scope="module")

@@ -50,16 +50,26 @@ def test_a_rating_of_the_error_counts_on_forced_trials_and_not_without_feedback(
     assert pb.log_likelihood("q-learning+rating(of=prediction_error)", table, given) == pytest.approx(expected)
 
 
-def test_a_cue_that_predicts_the_reward_blocks_its_partner():
-    table = pd.DataFrame(
-        {"cue": ["A"] * 30 + ["AB", "C+D"] * 30 + ["B", "D"], "reward": 1, "rating": np.arange(92) % 2}
-    )
-    found = pb.replay(
-        "q-learning+compound+rating",
-        table,
-        {"learning_rate": 0.3, "rating_intercept": 0, "rating_slope": 1, "rating_sd": 1},
-    )["value_wait"]
+@pytest.mark.parametrize("cues", ["A AB CD B D", "A+ AB+ CD+ B? D?", "TONE TONE+ODOR LIGHT+PUFF ODOR PUFF"])
+def test_a_cue_that_predicts_the_reward_blocks_its_partner(cues):
+    cues = cues.split()
+    table = pd.DataFrame({"cue": cues[:1] * 30 + cues[1:3] * 30 + cues[3:], "reward": 1, "rating": np.arange(92) % 2})
+    given = {"learning_rate": 0.3, "rating_intercept": 0, "rating_slope": 1, "rating_sd": 1}
+    found = pb.replay("q-learning+compound+rating", table, given)["value_wait"]
     np.testing.assert_allclose(found[-2:], [0, 0.5], atol=1e-4)
+
+
+def test_a_pavlovian_table_is_asked_about_its_cue_and_its_codes_and_is_then_identified():
+    clean = pb.simulate("q-learning+rating", "cues", {"rating_sd": 0.1}, subjects=2, trials=200)
+    clean = clean[["subject", "state", "reward", "rating"]].assign(rating=clean["rating"].mask(clean["trial"] % 9 == 0))
+    table, column = clean.rename(columns={"state": "CS", "rating": "Rating"}).fillna({"Rating": -999}), {"state": "CS"}
+    with pytest.raises(pb.DataError, match="state=CS"):
+        pb.fit("q-learning+rating", table)
+    with pytest.raises(pb.DataError, match=r"rating=Rating\[-999=\]"):
+        pb.fit("q-learning+rating", table, column=column)
+    fit = pb.fit("q-learning+rating", table, column=column | {"rating": "Rating[-999=]"})
+    assert fit.log_likelihood == pytest.approx(pb.fit("q-learning+rating", clean).log_likelihood)
+    assert (fit.parameters["status"] == "ok").all() and not pb.check(fit).failures
 
 
 @pytest.mark.parametrize("part", ["context", "range", "confirmation"])
@@ -98,10 +108,10 @@ def test_one_learned_probability_with_stakes_whether_the_table_has_wins_or_amoun
             chances += 0.4 * (((np.arange(2) == row.taken) == (row.reward > 0)) - chances)
 
     table, model = played("stakes"), f"q-learning+fictive(same_rate=True)+bias+stakes(product={rule == 'product'})"
-    given = DELTA | {"initial_value": 0.5, "bias_b": 0.3, "win_size": 1, "fictive_midpoint": 0.5}
+    given = DELTA | {"initial_value": 0.5, "bias_b": 0.3}
     given |= {"stake_weight": 1.5} if rule == "sum" else {"stake_power": 0.7, "reference_stake": 1}
     assert agrees(model, table, given, loop)
-    amounts = table["reward"] * np.where(table["taken"], table["offer_b"], table["offer_a"])
+    amounts = 100 * table["reward"] * np.where(table["taken"], table["offer_b"], table["offer_a"])
     assert agrees(model, table.assign(reward=amounts), given, loop)
 
 
@@ -198,3 +208,10 @@ def test_a_psychometric_curve_is_described_and_checked():
     np.testing.assert_allclose(pb.describe(table).psychometric["mean"], shares)
     checked = pb.check(pb.fit("random+stimulus", table, method="map"), task="psychometric")
     assert "share_b_at_stimulus_0.25" in set(checked.table.query("fails")["statistic"])
+
+
+def test_a_stimulus_is_found_in_any_case_and_also_when_it_is_the_state():
+    table, given = played("psychometric")[["choice", "reward", "stimulus"]], {"weight_stimulus": 2}
+    expected = pb.log_likelihood("random+stimulus", table, given)
+    assert pb.log_likelihood("random+stimulus", table, given, column={"state": "stimulus"}) == pytest.approx(expected)
+    assert pb.log_likelihood("random+stimulus", table.rename(columns=str.title), given) == pytest.approx(expected)

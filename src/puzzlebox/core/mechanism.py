@@ -23,6 +23,7 @@ class Mechanism:
     within: str = ""  # another mechanism, without which it means nothing
     confound: bool = False  # effects are allowed to act on it even where it is not shown
     rival: bool = False  # so pliable that, unless it is shown, it stands against the others only with even odds
+    handicap: float = 0.0  # taken off its log evidence, where a near twin can trail it by that much and still be true
     among_rewards: bool = False  # its parameter is sought between the lowest and the highest reward
     narrows: tuple[str, float, float] | None = None  # a parameter's range, beyond which it would be another mechanism
     needs: Callable[[Rewards], bool] | None = None  # of the rewards, without which it is held absent

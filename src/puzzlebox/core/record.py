@@ -15,6 +15,7 @@ from puzzlebox.core.layout import Layout
 from puzzlebox.core.rewards import Rewards
 from puzzlebox.data import Events
 from puzzlebox.data.cells import label_key, labels, parse_numbers
+from puzzlebox.data.cleaning.expressions import matching_columns
 from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
@@ -53,11 +54,16 @@ class Record:
         return np.flatnonzero(~(self.columns.get("teaches", np.True_) | self.columns.get("scored", np.True_)))
 
 
+def as_in(table: pd.DataFrame, name: str) -> str:
+    """A column's name as the table spells it, if one differs from it only in case and spacing."""
+    return found[0] if len(found := matching_columns(table, name)) == 1 else name
+
+
 def spelling_of(name: str, table: pd.DataFrame, options: tuple[str, ...]) -> list[str]:
     """The table's columns behind one of a model's: itself, `<name>_<option>`, or `<name>_1`, `<name>_2` and so on."""
-    if name in table:
-        return [name]
-    per_option = [f"{name}_{option}" for option in options]
+    if as_in(table, name) in table:
+        return [as_in(table, name)]
+    per_option = [as_in(table, f"{name}_{option}") for option in options]
     if all(each in table for each in per_option):
         return per_option
     numbered = {
@@ -81,7 +87,7 @@ def further_columns(table: pd.DataFrame, names: tuple[str, ...], options: tuple[
             continue
         found = (numbers_for(table, each, used) for each in spelling_of(name, table, options))
         entries = [np.where(used, numbers, np.nan_to_num(numbers)) for numbers in found]
-        columns[f"column:{name}"] = entries[0] if name in table else np.column_stack(entries)
+        columns[f"column:{name}"] = entries[0] if as_in(table, name) in table else np.column_stack(entries)
     return columns
 
 

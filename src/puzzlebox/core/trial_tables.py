@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from puzzlebox.arrays import Columns, Floats, Integers
 from puzzlebox.core.agent import improper
 from puzzlebox.core.layout import Layout
-from puzzlebox.core.record import Record, by_option, further_columns, numbers_for
+from puzzlebox.core.record import Record, as_in, by_option, further_columns, numbers_for
 from puzzlebox.core.rewards import Rewards, win_rules
 from puzzlebox.core.task import Task
 from puzzlebox.data import Trials
 from puzzlebox.data.cells import label_key, labels, parse_numbers
-from puzzlebox.data.cleaning.expressions import matching_columns
-from puzzlebox.data.response_times import response_times
+from puzzlebox.data.response_times import refuse_code_for_missing, response_times
 from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import PuzzleboxError
 
@@ -73,7 +72,8 @@ def response_in(data: Trials, name: str) -> Floats:
     if name == "rt":
         values = response_times(data).seconds
     else:
-        values = numbers_for(data.table, (matching_columns(data.table, name) or [name])[0], data.teaches)
+        values = numbers_for(data.table, spelt := as_in(data.table, name), data.teaches)
+        refuse_code_for_missing(values[data.teaches], name, spelt)
         if np.isnan(values[data.teaches]).all():
             raise PuzzleboxError(f"The column {name} is empty.")
     return np.where(data.table.get("scored", True), values, np.nan)

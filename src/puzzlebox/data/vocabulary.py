@@ -47,7 +47,7 @@ WIDE_ROLES = ("choice1", "state2", "choice2")
 EVENT_ROLES = ("subject", "session", "time", "event", "option", "amount")
 TRIAL_ROLES = tuple(role for role in ROLES if role not in (*WIDE_ROLES, *EVENT_ROLES[2:]))
 # Numbers that are carried along under these names. They are never looked for, but `--column` can build them.
-MEASURES = re.compile(r"rt|rating|stimulus|(reward|offer|p|mean|rate)_.+")
+MEASURES = re.compile(r"rt[12]?|rating|stimulus|(reward|offer|p|mean|rate)_.+")
 ONLY_OPTION = "wait"  # the choice in a table that has ratings and no choices
 TIERS = {
     role: [{role.replace("_", "")}, *(set(tier.split()) for tier in tiers)] for role, tiers in _USUAL_NAMES.items()

@@ -26,12 +26,13 @@ def parameter_table(likelihood: Likelihood, estimates: Estimates, unconverged: F
         likelihood.units.total(np.concatenate([[0], np.cumsum(record.outcome == option)])) > 0
         for option in range(len(record.layout.options))
     )
+    one_sided = (used == 1) & (len(likelihood.model.responses) == 1)  # other responses still tell
     problems = [
         np.where(estimates.converged, "", "not converged")
         if unconverged is None
         else _naming("not converged", unconverged, names),
-        np.where((used == 1) & bool(names), "not identified: only one option was ever chosen", ""),
-        np.where(used == 1, "", _naming("not identified", estimates.unidentified, names)),
+        np.where(one_sided & bool(names), "not identified: only one option was ever chosen", ""),
+        np.where(one_sided, "", _naming("not identified", estimates.unidentified, names)),
         _naming("at a bound", estimates.at_bound, names),
     ]
     status = ["; ".join(filter(None, found)) or "ok" for found in zip(*problems, strict=True)]

@@ -62,7 +62,8 @@ def holding(
 
     def stays(part: Member) -> bool:
         own = Specification(part).build().declared().keys() - learner.keys()
-        return bool(own & wanted) or not own or len(part.definition.responses) > 1
+        reads_otherwise = len(part.definition.responses) > 1 or "encode" in vars(part.definition)
+        return bool(own & wanted) or not own or reads_otherwise
 
     parts = [Specification(part).build() for part in whole.parts if stays(part)]
     model = replace(whole, parts=tuple(filter(stays, whole.parts))).build()

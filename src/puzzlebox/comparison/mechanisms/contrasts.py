@@ -127,7 +127,7 @@ class Contrasts:
         claims = [each for each in questions[1:] if found[each] > STRONG and each not in base]
         without = {each: [side | self.dropping(each) for side in sides] for each in claims}
         self._fit_all("Challenging them", ((side, own[0]) for own in without.values() for side in own), base)
-        return found | {each: self.gain(sides, without[each]) for each in claims}
+        return found | {each: self.gain(sides, without[each]) - each.first.handicap for each in claims}
 
     @cached_property
     def present(self) -> list[Question]:
@@ -143,23 +143,27 @@ class Contrasts:
         return [each for each in questions if each.first.within not in moot]
 
     @cached_property
-    def alternatives(self) -> list[list[Question]]:
-        """Sets of mechanisms, best first, that stand in for each other: none is shown, though one is needed."""
-        lacking, found = frozenset(self.family.questions[1:]).difference(self.present), list[list[Question]]()
+    def alternatives(self) -> list[list[tuple[Question, ...]]]:
+        """Sets of mechanisms, best first, that stand in for each other: none is shown, though one is needed.
+
+        Each comes with whatever it needs of those `within` it.
+        """
+        questions = self.family.questions
+        lacking, found = frozenset(questions[1:]).difference(self.present), list[list[tuple[Question, ...]]]()
         self.fit(lacking, self.base)
         saved = sum(min(self.log_evidence[each], 0) for each in lacking - self.base)
         while self.gain([self.base], [lacking]) > saved + _SUSPICIOUS:
-            kept = [*self.present, *(each[0] for each in found)]
-            order = self.meaningful((each for each in self.family.questions if each in lacking), kept)
-            self._fit_all("Seeking what is missing", ((lacking - {each}, lacking) for each in order))
-            gains = {each: self.gain([lacking - {each}], [lacking]) for each in order}
-            if not (
-                needed := sorted(
-                    (each for each in order if gains[each] > max(STRONG, max(gains.values()) - STRONG)),
-                    key=lambda each: -gains[each],
-                )
-            ):
+            kept = [*self.present, *(each for own in found for each in own[0])]
+            order = self.meaningful((each for each in questions if each in lacking), kept)
+            tried: list[tuple[Question, ...]] = [(each,) for each in order]
+            tried += [(each, inner) for each in order for inner in self.dropping(each) - {each}]
+            self._fit_all("Seeking what is missing", ((lacking - {*each}, lacking) for each in tried))
+            gains = {each: self.gain([lacking - {*each}], [lacking]) for each in tried}
+            merits = {each: gain - each[0].first.handicap for each, gain in gains.items()}
+            least = max(STRONG, max(merits.values(), default=0) - STRONG)
+            needed = sorted((each for each in tried if gains[each] > least), key=lambda each: -merits[each])
+            if not needed:
                 break
-            found.append(needed)
-            lacking, saved = lacking - {needed[0]}, saved - min(self.log_evidence[needed[0]], 0)
+            found.append([each for place, each in enumerate(needed) if all(each[0] != e[0] for e in needed[:place])])
+            lacking, saved = lacking - {*needed[0]}, saved - min(self.log_evidence[needed[0][0]], 0)
         return found

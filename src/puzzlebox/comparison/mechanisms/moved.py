@@ -74,7 +74,7 @@ def moved_parameters(likelihood: Likelihood, fitting: Fitting) -> pd.DataFrame:
             without = empirical_bayes(likelihood, regressors._replace(coefficient_spreads=spreads))
             others, _, lacking = without.group(seed)
             spared = np.logaddexp(0, -evidences) - np.logaddexp(0, -ratios(effects(others)))
-            gain = np.subtract(*(np.nansum(each.unit_evidence(seed)[1]) for each in (empirical, without)))
+            gain = np.nansum(empirical.unit_evidence(seed)[1]) - np.nansum(without.unit_evidence(seed)[1])
             evidence = min(evidence, log_evidence - lacking + gain + np.delete(spared, place).sum())
         rows.append((own.parameter, own.term, evidence, *np.quantile(own.draws, QUANTILES)))
     table = pd.DataFrame(rows, columns=["parameter", "term", "log_evidence", "estimate", "lower", "upper"])

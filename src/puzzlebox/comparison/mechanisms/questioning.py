@@ -121,7 +121,7 @@ def questioned(
         likelihood = needs.prepared(Likelihood.of(found, data, fitting.by))
     return Mechanisms(
         table,
-        [[each.first.name for each in own] for own in contrasts.alternatives],
+        [[each[0].first.name for each in own] for own in contrasts.alternatives],
         [each.name for each in seen if each.is_stimulus],
         [each.name for each in seen if not each.is_stimulus and CLEAR < each.correlation < 0.95][:_MOST_NAMED],
         likelihood,
@@ -141,7 +141,7 @@ def _holding(
     family, space = contrasts.family, contrasts.family.opened
     names = [*parameters, *(name for each in effects if "~" in each for name in sides_of(each)[0])]
     wanted = {space.entries[place].declared_as for name in names for place in space.positions(name)}
-    kept = [*contrasts.present, *(each[0] for each in contrasts.alternatives)]
+    kept = [*contrasts.present, *(each for own in contrasts.alternatives for each in own[0])]
     kept += [each for each in family.questions if wanted & {each.first.parameter, *(each.first.narrows or ())}]
     found, needs = holding(family, [each for question in kept for each in question.mechanisms], hosts.simpler, fitting)
     free = needs.applied(Space.of(found, family.whole.record.layout, family.whole.record.rewards)).names

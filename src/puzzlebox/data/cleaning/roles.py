@@ -89,6 +89,7 @@ def assign_roles(table: pd.DataFrame, roles: Mapping[str, Role]) -> pd.DataFrame
     """The table with each role under its standard name. Other columns stay, renamed if they have a role's name."""
     values = {role: role_values(table, role, source) for role, source in roles.items()}
     used_up = {source.columns[0] for source in roles.values() if source.is_plain}
+    used_up -= {"stimulus"} - {*roles}  # as the state, it is still what a model may weigh
     reserved = {name_key(role) for role in (*(EVENT_ROLES if "event" in roles else TRIAL_ROLES), *roles)}
     for name in table.columns:
         if name not in used_up:

@@ -17,7 +17,7 @@ FEW_VALUES = 24
 
 _LONGEST_USUAL_SECONDS = 100
 _STATE_NAMES = re.compile(
-    r"(stim|stimulus|stimuli|pair|cue|context|condition|cond|odou?r|tone|image|symbol|picture|face|fractal|trialtypes?)"
+    r"(stim|stimulus|stimuli|pair|cue|cs|conditionedstimulus|context|condition|cond|odou?r|tone|image|symbol|picture|face|fractal|trialtypes?)"
     r"(id|type|name|num|number|pair|cond|file)?"
 )
 _SHOWN = re.compile(
@@ -198,7 +198,7 @@ def _about_states(trials: Trials, settings: Settings, names: list[str]) -> list[
         if _STATE_NAMES.fullmatch(name_key(name))
         and 1 < table[name].nunique() <= FEW_VALUES
         and (run_starts([pd.factorize(table[name])[0]]) & same_memory).any()
-        and not (name == "stimulus" and _is_graded(table[name]))
+        and not (name_key(name) == "stimulus" and _is_graded(table[name]))
     ]
     answers = {option("column", f"state={name}"): f"yes, one for each {name}" for name in recurring}
     if trials.step.any() and any(name not in ROLES and 1 < table[name].nunique() <= FEW_VALUES for name in names):

@@ -1,6 +1,8 @@
 """Parts that change how much an outcome teaches, by what the learner has met or is sure of."""
 
 import re
+from collections.abc import Sequence
+from itertools import combinations
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ from jax import Array
 
 from puzzlebox.core import Parameter, Trial, log_softmax, pull, rate
 from puzzlebox.data import Events, Trials
+from puzzlebox.data.cells import listed
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.parts.stimulus import Stimulus
 from puzzlebox.models.values import ErrorDriven, ValueLearner, look_up
@@ -87,8 +90,12 @@ class Confidence(ErrorDriven, part="confidence"):
         return usual * self.rate_odds / (1 - usual + usual * self.rate_odds)
 
 
-def _elements(label: str) -> set[str]:
-    return set(label) if re.fullmatch("[A-Z]{2,4}", label) else {*filter(None, map(str.strip, label.split("+")))}
+def _cues_of(states: Sequence[str]) -> list[set[str]]:
+    """By words where any state joins two with a plus, and else by letters if all are written so."""
+    if not any(re.search(r"\w\s*\+\s*\w", state) for state in states):
+        letters = [re.fullmatch(r"(?!CS)([A-Z]{1,3})[-+?]?", state) for state in states]
+        return [set(each[1]) for each in letters if each] if all(letters) else [{state} for state in states]
+    return [{*re.split(r"(?<=\S)\s*\+\s*(?=\w)", state)} for state in states]
 
 
 class Compound(ValueLearner, part="compound"):
@@ -96,25 +103,33 @@ class Compound(ValueLearner, part="compound"):
 
         Q(state) = sum over its cues of V(cue);    V(each of them) += learning_rate * (reward - Q(state))
 
-    Write a state as `tone+light`, or with a capital letter for each cue: `A`, `AB`. Each cue starts at
-    `initial_value`.
+    Write the states as `tone` and `tone+light`, or all with a capital for each of up to three cues, as `A+` and `AB?`,
+    whose last sign is passed over. Each cue starts at `initial_value`.
     """
 
     example_task = "cues(states=A AB C, probabilities=(0.9, 0.9, 0.2))"
 
     @classmethod
     def worth_trying(cls, data: Trials | Events) -> bool:
-        return isinstance(data, Trials) and any(len(_elements(state)) > 1 for state in data.states)
+        return isinstance(data, Trials) and any(
+            a & b for a, b in combinations(_cues_of(data.states[:_MOST_COMPOUNDS]), 2)
+        )
+
+    @classmethod
+    def notes_on_data(cls, data: Trials | Events) -> list[str]:
+        assert isinstance(data, Trials)
+        return [*super().notes_on_data(data), f"The cues are {listed(sorted(set().union(*_cues_of(data.states))))}."]
 
     def _shared(self) -> np.ndarray:
-        cues = [_elements(state) or {state} for state in self.layout.states]
+        cues = _cues_of(self.layout.states)
         return np.array([[len(one & other) for other in cues] for one in cues], float)
 
     def check(self) -> None:
         super().check()
         if self.n_states > _MOST_COMPOUNDS or self._shared().max() < 2:
             raise PuzzleboxError(
-                f"compound needs at most {_MOST_COMPOUNDS} states, and some of several cues, such as AB or tone+light."
+                f"compound needs at most {_MOST_COMPOUNDS} states, and some of several cues. Write them all with "
+                "capitals, as A and AB, or as words, as tone and tone+light."
             )
 
     def start(self) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from puzzlebox.core import Agent, Mechanism, Model, Parameter, Trial, baseline
+from puzzlebox.core import Agent, Mechanism, Model, Parameter, Rewards, Trial, baseline
+from puzzlebox.core.record import Record
 from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.parts.outcomes import reference
@@ -84,7 +86,7 @@ class Stakes(Model, part="stakes"):
         log odds += stake_weight * offer
         or with product=True:    the learner's own preference *= (offer / reference_stake) ^ stake_power
 
-    The learner is told the sign of each payoff, times `win_size`. These are the two usual rules for the task of Behrens
+    The learner is told only the sign of each payoff. These are the two usual rules for the task of Behrens
     et al. (2007), known second-hand.
     """
 
@@ -112,12 +114,19 @@ class Stakes(Model, part="stakes"):
     reference_stake = reference("the stake that leaves a preference as it is").but(
         column="offer", applies=lambda model: model.product
     )
-    win_size = reference("what any win counts as")
     embodies = Mechanism("stakes", "stake_weight", "a pull of the stakes that are shown")
 
     @classmethod
     def worth_trying(cls, data: Trials | Events) -> bool:
         return isinstance(data, Trials) and all(f"offer_{option}" in data.table for option in data.options)
+
+    @classmethod
+    def encode(cls, data: Trials | Events) -> Record:
+        """Defaults follow what the learner is told."""
+        record = super().encode(data)
+        assert isinstance(data, Trials)
+        felt = Rewards.of(np.sign(data.reward[data.teaches]))
+        return replace(record, rewards=replace(felt, steps=record.rewards.steps, columns=record.rewards.columns))
 
     def preferences(self, trial: Trial) -> Array:
         offers = jnp.where(jnp.isnan(trial.columns["offer"]), 0.0, trial.columns["offer"])
@@ -129,5 +138,5 @@ class Stakes(Model, part="stakes"):
         return super().preferences(trial) * (offers != 0) * jnp.exp(self.stake_power * jnp.log(sizes))
 
     def absorb(self, trial: Trial, feedback: Array | bool = True) -> None:
-        signs = {name: self.win_size * jnp.sign(getattr(trial, name)) for name in ("reward", "forgone")}
+        signs = {name: jnp.sign(getattr(trial, name)) for name in ("reward", "forgone")}
         super().absorb(trial._replace(**signs), feedback)  # type: ignore[arg-type]

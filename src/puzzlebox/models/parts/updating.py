@@ -5,6 +5,7 @@ from jax import Array
 
 from puzzlebox.core import Mechanism, Parameter, Trial, baseline, rate
 from puzzlebox.core.mechanism import LEARNING
+from puzzlebox.data import Events, Trials
 from puzzlebox.errors import PuzzleboxError
 from puzzlebox.models.values import ErrorDriven, ValueLearner, look_up
 
@@ -140,6 +141,18 @@ class Fictive(ValueLearner, part="fictive"):
         unit="reward",
         fixed=True,
     )
+    embodies = Mechanism(
+        "fictive-learning",
+        "learning_rate_fictive",
+        "learning that the other options would have paid the opposite",
+        within=LEARNING,
+        rival=True,
+        handicap=7.0,  # against forgetting towards the mean reward
+    )
+
+    @classmethod
+    def worth_trying(cls, data: Trials | Events) -> bool:
+        return isinstance(data, Trials) and data.forgone is None and not data.step.any()
 
     def learn(self, trial: Trial) -> None:
         error = trial.reward - (trial.taken * self.values).sum()

@@ -39,7 +39,7 @@ _TEMPERATURE = re.compile(r"\binverse_temperature")
 _USUAL_SECONDS, _USUAL_LONGEST = 0.9, 3.0  # the mean and the limit that a simulation's defaults are for
 _EVEN_SHARE = 0.75  # of outliers, which are uniform. The others thin out beyond, so that no time is impossible
 _LEAST_LOG = -600.0
-_MANY_MISSES = 0.02
+_MANY_MISSES, _MANY_GUESSES = 0.02, 0.03
 _DRIFT_SCALE = sensitivity("how strongly values drive the evidence, in place of `inverse_temperature`", limit=1000.0)
 
 
@@ -273,6 +273,9 @@ class Accumulating(Model):
             f"give its seconds, as in diffusion(deadline={np.ceil(10 * np.nanmax(seconds[data.teaches])) / 10:g})."
         )
         doubts = [Note(doubt, "doubt", "deadline")] * (not cls.deadline and missed > _MANY_MISSES * len(data))
+        hasty = np.mean((known := seconds[data.scored & ~np.isnan(seconds)]) < np.median(known) / 4)
+        guesses = f"{hasty:.0%} of the times are under a quarter of the median. For guesses, add --free outlier_rate."
+        doubts += [Note(guesses, "doubt", "outliers")] * bool(hasty > _MANY_GUESSES)
         return [*super().notes_on_data(data), Note(text, "assumed", "times"), *doubts]
 
 
