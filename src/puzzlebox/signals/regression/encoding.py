@@ -5,7 +5,7 @@ Drift goes in two steps: a filter that whitens the noise, and a trend in each pi
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from puzzlebox.arrays import Flags, Floats, Integers
+from puzzlebox.arrays import Floats, Integers
 from puzzlebox.signals.regression.moments import FEWEST_BLOCKS, MOST_BLOCKS, TRIALS_PER_BLOCK, Moments
 from puzzlebox.signals.traces import Stretch
 
@@ -116,7 +116,8 @@ class Encoding:
             usable = np.isfinite(y).all(axis=1) & np.isfinite(x[:, -1])
             trend = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, stop - first)[usable], 2))[0]
             x, y = (x, y) if usable.all() else (x[usable], y[usable])
-            yield x - trend @ (trend.T @ x), y - trend @ (trend.T @ y)
+            x -= trend @ (trend.T @ x)
+            yield x, y - trend @ (trend.T @ y)
 
     def _filter_for(self, channels: Integers) -> Floats:
         """The taps that whiten what the design leaves in a sample of the pieces, by Yule and Walker's equations."""
@@ -145,21 +146,27 @@ class Encoding:
             gram[block] += x.T @ x
             products[block] += x.T @ y
             squares, samples = squares + (y**2).sum(axis=0), samples + len(y)
-        used, names = gram.any(axis=(1, 2)), (self.number * _BLOCKS_PER_SUBJECT + np.arange(blocks)) % MOST_BLOCKS
+        used, names = (
+            np.einsum("bii->b", gram) > 0,
+            (self.number * _BLOCKS_PER_SUBJECT + np.arange(blocks)) % MOST_BLOCKS,
+        )
         leverage = (3 * len(self._pieces) + size) / max(samples, 1) + 3 / len(rows)
         level = np.nanmax([np.nan_to_num(each.values[:, channels] ** 2).sum(axis=0) for each in self.stretches], axis=0)
 
-        def of(kept: Flags) -> Moments:
-            own = [name for name, keep in zip(units, kept, strict=True) if keep]
-            sums = (gram[used], products[used][..., kept], squares[kept])
-            return Moments(
-                self.subject, own, rows, names[used], *sums, self.columns, self.controls, self.lags, samples, leverage
-            )
-
         if used.sum() < 2 or leverage > 0.5:
             return None
-        left = squares - (of(squares > -1).solved(self.controls)[1] * products.sum(axis=0)).sum(axis=0)
-        return of(varying) if (varying := (left > 1e-7 * squares) & (squares > 1e-20 * level)).any() else None
+        gram, products = (gram, products) if used.all() else (gram[used], products[used])
+        sums = (gram, products, squares)
+        found = Moments(
+            self.subject, units, rows, names[used], *sums, self.columns, self.controls, self.lags, samples, leverage
+        )
+        left = squares - (found.solved(self.controls)[1] * products.sum(axis=0)).sum(axis=0)
+        if (varying := (left > 1e-7 * squares) & (squares > 1e-20 * level)).all():
+            return found
+        own = [name for name, varies in zip(units, varying, strict=True) if varies]
+        return (
+            replace(found, units=own, products=found.products[..., varying], squares=squares[varying]) if own else None
+        )
 
 
 def _filtered(values: Floats, first: int, stop: int, taps: Floats, columns: Integers | slice = slice(None)) -> Floats:
