@@ -66,7 +66,7 @@ def sampling():
         row(peer, f"{theirs:.2f}", f"{seconds:.0f}", f"{ours / theirs:.0f}x", f"{apart.max():.2f} sd")
 
     if "CMDSTAN" in os.environ:
-        report("Stan", *stan_posterior(table, 1, 1000, "num_warmup=500", "init=0.5", **priors))
+        report("Stan", *stan_posterior(table, 1, 400, "num_warmup=300", "init=0.5", **priors))
     if "HSSM_PYTHON" in os.environ:
         with tempfile.TemporaryDirectory() as folder:
             coded(table).to_csv(Path(folder, "trials.csv"))

@@ -48,11 +48,11 @@ with pm.Model():
         return found.posterior, time.process_time() - began
 
     sampled(2, 2)
-    compiling, (posterior, seconds) = sampled(2, 2)[1], sampled(500, 1000)
+    compiling, (posterior, seconds) = sampled(2, 2)[1], sampled(300, 400)
 
 draws = {
     f"{name}.{place + 1}": each[None]
     for name in ("centre", "spread", "linked")
-    for place, each in enumerate(posterior[name].to_numpy().reshape(1000, -1).T)
+    for place, each in enumerate(posterior[name].to_numpy().reshape(400, -1).T)
 }
 np.savez(folder / "draws.npz", seconds=seconds - compiling, **draws)
