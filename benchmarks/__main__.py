@@ -13,6 +13,7 @@ ALL = (
     "planning",
     "sampling",
     "diffusion",
+    "strategies",
     "optimum",
     "calibration",
     "truthfulness",

@@ -49,6 +49,15 @@ def mirroring(rng, subjects=30):
         value = value + own["rate"] * np.where(chosen, 1, 0.7) * (np.where(chosen, won, 1 - won) - value)
 
 
+def drifting_off(rng, subjects=30):
+    """A plain learner that guesses for spells of about 20 trials, a sixth of the time."""
+    learner, away = delta(rng, subjects), np.zeros(subjects, bool)
+    odds = next(learner)
+    while True:
+        odds = learner.send((yield np.where(away[:, None], 0.0, odds)))
+        away = rng.random(subjects) < np.where(away, 0.95, 0.01)
+
+
 def inferring(rng, subjects=30):
     """Bayesian about which side is good."""
     belief, beta = np.full(subjects, 0.5), 3 * rng.lognormal(0, 0.3, subjects)
@@ -160,7 +169,7 @@ def other(rng, agent, present=(), absent=PLAIN, **design):
 
 FURTHER = {
     "plain": lambda rng: plain(rng, absent=(*PLAIN, "habit", "side-bias", "first-impression", "win-stay")),
-    "lapses": lambda rng: plain(rng, lapse=0.2, absent=(*PLAIN, "habit")),
+    "lapses": lambda rng: plain(rng, lapse=0.2, absent=(*PLAIN, "habit", "disengagement")),
     "last-choice": lambda rng: plain(rng, 200, ("last-choice",), (*PLAIN, "habit"), habit=0.8, habit_rate=1.0),
     "unequal-rewards": lambda rng: plain(rng, sizes=(2.0, 1.0), habit=1.0, start=0.5),
     "daily-bias": daily_bias,
@@ -181,6 +190,7 @@ FURTHER = {
     "forgone-used": lambda rng: other(rng, delta(rng, forgone=0.25), ("forgone-payoffs",), shown=True),
     "forgone-ignored": lambda rng: other(rng, delta(rng, fading=0.2), absent=("forgone-payoffs",), shown=True),
     "fictive": lambda rng: other(rng, mirroring(rng), ("fictive-learning",), (*PLAIN, "habit")),
+    "disengagement": lambda rng: other(rng, drifting_off(rng), ("disengagement",), (*PLAIN, "habit"), trials=300),
     "inference": lambda rng: other(rng, inferring(rng), ("hidden-state-inference",), trials=400),
     "model-free-forgetting": lambda rng: Study(
         two_step(rng, **people(rng, 30, 0.4, 5), forgetting=0.2), ("learning", "forgetting"), ("model-based",)

@@ -23,7 +23,9 @@ from .data import read as read
 from .errors import DataError as DataError
 from .errors import PuzzleboxError as PuzzleboxError
 from .models import list_models as list_models
+from .models import mixture as mixture
 from .models import model as model
+from .models import switching as switching
 from .simulation.simulating import final_memory as final_memory
 from .simulation.simulating import simulate as simulate
 from .tasks import list_tasks as list_tasks

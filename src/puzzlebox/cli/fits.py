@@ -29,6 +29,7 @@ def fit(
         result = pb.fit(model, data, **options)
         show(result.parameters, ["subject", "session", *result.names, "log_likelihood", "n_choices", "status"])
         show_group(result.group)
+        show(result.strategies)
         finish(result, output, overwrite)
 
 

@@ -18,6 +18,7 @@ from puzzlebox.inference.fitting import estimated
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.inference.optimize.estimation import modes
 from puzzlebox.inference.options import Fitting, Options
+from puzzlebox.inference.strategies import with_shared_labels
 from puzzlebox.inference.units import unit_keys
 from puzzlebox.models import ModelLike
 from puzzlebox.parallel.pieces import spreading
@@ -194,7 +195,7 @@ def _score(
     if not fitting.of_group:
         return _Score(row, predicted)
     evidence, loo = maxima, (maxima, 0 * maxima)
-    if size and (group := estimated(likelihood, replace(fitting, intervals=False))[1]):
+    if size and (group := estimated(with_shared_labels(likelihood), replace(fitting, intervals=False))[1]):
         evidence = group.unit_evidence
         if group.chains:
             from puzzlebox.inference.hierarchical.leave_one_out import leave_one_out

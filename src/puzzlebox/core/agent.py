@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from puzzlebox.arrays import Columns, Integers
+from puzzlebox.arrays import Columns, Floats, Integers
 from puzzlebox.core.layout import Layout
 from puzzlebox.core.mechanism import Embodied, Mechanism
 from puzzlebox.core.noise import Noise
@@ -132,6 +132,21 @@ class Agent(metaclass=ModelType):
     def worth_trying(cls, data: Trials | Events) -> bool:
         """Of a part: whether `search` and `mechanisms` should try it on these data without being asked."""
         return cls.smooth and cls.has_likelihood
+
+    @classmethod
+    def in_hindsight(cls, variables: dict[str, Floats], starts: Integers) -> dict[str, Floats]:
+        """Its latent variables, with any that depend on later rows too. Memory is reset at the `starts`."""
+        return variables
+
+    @classmethod
+    def relabellings(cls) -> list[tuple[int, ...]]:
+        """Where it has strategies that can swap labels: each order in which they are the same model."""
+        return []
+
+    @classmethod
+    def relabelled(cls, values: Mapping[str, Floats], order: tuple[int, ...]) -> dict[str, Floats]:
+        """Parameters' values, by name, with its strategies in that order."""
+        return dict(values)
 
     @classmethod
     def spelt(cls, settings: Mapping[str, Any]) -> str:

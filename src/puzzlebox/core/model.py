@@ -139,7 +139,8 @@ class Model(Agent):
             return answer
 
         try:
-            step = take_step(self, Trial.facing(self.layout, situation, row.get("first", True)), given, recorded)
+            trial = Trial.facing(self.layout, situation, row.get("first", True))
+            step = take_step(self, trial._replace(free=row.get("scored", True)), given, recorded)
         except KeyError as error:
             error.add_note("A model can read the columns named in its `columns`, and after the choice its responses.")
             raise
@@ -164,6 +165,7 @@ class Model(Agent):
 
         trial, given, before = Trial.facing(self.layout, situation, previous.get("done", True)), {}, self.memory
         if situation.forced is not None:
+            trial = trial._replace(free=situation.forced < 0)
             given["choice"] = Given(
                 jax.nn.one_hot(situation.forced, self.n_options, dtype=float), situation.forced >= 0
             )

@@ -20,6 +20,7 @@ from puzzlebox.data.vocabulary import YES_NO
 from puzzlebox.errors import PuzzleboxError, unknown_name
 
 By = Literal["subject", "session", "all"]  # what shares one set of parameters
+TIME_PASSES = "time passes"  # a column that is there if the model's memory changes on a miss
 LEVEL = r"(.+)\[(.+)\]"  # as in tone[high]: the name of a column that is 1 where `tone` is `high`, and else 0
 
 
@@ -51,6 +52,8 @@ class Record:
     @property
     def idle_rows(self) -> Integers:
         """The rows that leave a memory as it was and add nothing to the likelihood, as misses do."""
+        if TIME_PASSES in self.columns:
+            return np.zeros(0, np.int64)
         return np.flatnonzero(~(self.columns.get("teaches", np.True_) | self.columns.get("scored", np.True_)))
 
 

@@ -37,7 +37,8 @@ class ModelType(ABCMeta):
     @property
     def as_shipped(cls) -> bool:
         """Whether all its code and settings are puzzlebox's own, which cannot change while the program runs."""
-        return all(vars(owner).get("_shipped") for owner in cls.__mro__[:-1])
+        held = cast("type[Agent]", cls).held_models().values()
+        return all(vars(owner).get("_shipped") for owner in cls.__mro__[:-1]) and all(each.as_shipped for each in held)
 
 
 @dataclass(frozen=True)

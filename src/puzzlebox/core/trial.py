@@ -31,6 +31,7 @@ class Trial(NamedTuple):
     seen: Array = None  # type: ignore[assignment]
     cut_off: Array | bool = None  # type: ignore[assignment]  # whether it is done only because time ran out
     win_rule: Array | None = None  # the default threshold of a win, and what that stands for in this context
+    free: Array | bool = True  # false where the choice was forced, or does not count
 
     @classmethod
     def facing(cls, layout: Layout, situation: Situation, first: Array | bool) -> "Trial":

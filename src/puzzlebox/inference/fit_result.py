@@ -13,6 +13,7 @@ from puzzlebox.inference.hierarchical.group_fit import GroupFit
 from puzzlebox.inference.likelihood import Likelihood, as_given
 from puzzlebox.inference.optimize.estimation import Estimates
 from puzzlebox.inference.options import Fitting
+from puzzlebox.inference.strategies import strategy_table
 from puzzlebox.inference.units import unit_keys
 from puzzlebox.results import Result
 from puzzlebox.results.fit_tables import Draws, FitTables, unit_labels
@@ -24,8 +25,10 @@ class Fit(Result, FitTables):
     """`parameters` has a row for each unit, `trials` one for each row of the data, and `group` the population."""
 
     command = "fit"
-    file_names: ClassVar = {name: f"{name}.csv" for name in ("parameters", "trials", "group")} | {"draws": "draws.npz"}
-    shown = ("parameters", "group")
+    file_names: ClassVar = {name: f"{name}.csv" for name in ("parameters", "trials", "group", "strategies")} | {
+        "draws": "draws.npz"
+    }
+    shown = ("parameters", "group", "strategies")
     stated = ("model", "fixed", "log_evidence", "units")
 
     likelihood: Likelihood
@@ -76,6 +79,12 @@ class Fit(Result, FitTables):
     def trials(self) -> pd.DataFrame:
         """Every input row under its own index, with `choice_probability` (one step ahead) and the latent variables."""
         return as_given(self.rows, self.data).copy(deep=False)
+
+    @cached_property
+    def strategies(self) -> pd.DataFrame | None:
+        """For a model of several: each unit's `share` of choices by each, and how many trials each lasts on average."""
+        has_some = "strategy_stay_1" in self.likelihood.program.steps.step.returns[2]
+        return strategy_table(self.likelihood, self.rows) if has_some else None
 
     @property
     def group(self) -> pd.DataFrame | None:

@@ -17,6 +17,7 @@ from puzzlebox.inference.options import Fitting, Options
 from puzzlebox.inference.parameter_table import parameter_table
 from puzzlebox.inference.precedence import tie_to_outcome
 from puzzlebox.inference.session_variation import allowing_for_sessions
+from puzzlebox.inference.strategies import with_shared_labels
 from puzzlebox.models import ModelLike
 from puzzlebox.models.parts.contexts import Centring
 from puzzlebox.models.values import ValueLearner
@@ -68,7 +69,7 @@ def fitted(likelihood: Likelihood, data: Trials | Events, fitting: Fitting) -> F
     fitting = replace(fitting.within(likelihood.space), by=likelihood.by)
     fitting = fitting if likelihood.space.free else replace(fitting, method="mle")
     with spreading(fitting.client, fitting.checkpoint):
-        estimates, group = estimated(likelihood, fitting)
+        estimates, group = estimated(likelihood := with_shared_labels(likelihood), fitting)
         widened = allowing_for_sessions(likelihood, estimates, fitting) if fitting.intervals else None
     estimates = widened or estimates
     table = parameter_table(likelihood, estimates, group.unconverged if group else None)

@@ -200,10 +200,15 @@ class Likelihood:
 
         Whatever depends on a value that is `unknown`, and so is only a default, is left empty.
         """
-        variables = latent_variables(self.program, self.record, values[self.units.owner])
+
+        def variables_at(values: Floats) -> dict[str, Floats]:
+            noted = latent_variables(self.program, self.record, values[self.units.owner])
+            return self.model.in_hindsight(noted, self.record.memory_starts)
+
+        variables = variables_at(values)
         if unknown is not None and unknown.any():
             moved = np.where(unknown, self.space.probes[1], values)
-            for name, other in latent_variables(self.program, self.record, moved[self.units.owner]).items():
+            for name, other in variables_at(moved).items():
                 variables[name][~np.isclose(other, variables[name], rtol=1e-7, atol=1e-7)] = np.nan
         columns = by_option(variables, self.record.layout.options)
         # A column of the user's keeps its data, under another name if the model has one like it.

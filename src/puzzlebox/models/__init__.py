@@ -1,5 +1,5 @@
 """The catalogue of learners and parts. A class joins it by naming itself, in any module of this package."""
 
-from puzzlebox.models.catalogue import ModelLike, catalogue, list_models, model, several
+from puzzlebox.models.catalogue import ModelLike, catalogue, list_models, mixture, model, several, switching
 
-__all__ = ["ModelLike", "catalogue", "list_models", "model", "several"]
+__all__ = ["ModelLike", "catalogue", "list_models", "mixture", "model", "several", "switching"]

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from puzzlebox.comparison.mechanisms.contrasts import STRONG
 from puzzlebox.comparison.mechanisms.verdicts import EFFECT, PRESENT
 from puzzlebox.errors import PuzzleboxError, unknown_name
-from puzzlebox.report.drawing import axes, guide, name_rows, short
+from puzzlebox.report.drawing import axes, guide, legend_above, name_rows, short
 from puzzlebox.report.style import COLOURS, GREY
 from puzzlebox.results.wording import number
 
@@ -116,3 +116,27 @@ def _asked(mechanism: str, parameter: str, term: str, rows: "pd.DataFrame") -> s
     if mechanism == EFFECT:
         return f"{parameter} ~ {term.partition('[')[0] if rows['term'].nunique() == 2 else term}"
     return parameter if (rows["mechanism"] == mechanism).sum() > 1 else mechanism
+
+
+def strategies(fit: "Fit", ax: Axes | None = None, *, subject: object = None, trials: int = 1000) -> Axes:
+    """Each strategy's probability, given the whole session, over the first `trials` of a subject: by default the first.
+
+    Dotted lines divide the sessions.
+    """
+    rows = fit.rows
+    names = rows["subject"].astype(str)
+    if subject is not None and str(subject) not in set(names):
+        raise unknown_name("subject", str(subject), names.unique())
+    rows = rows[names == (shown := names.iloc[0] if subject is None else str(subject))].head(trials)
+    if (probabilities := rows.filter(regex=r"^strategy_probability_\d+$")).empty:
+        raise PuzzleboxError("This model has only one strategy. Fit `switching`, `mixture` or `+disengagement`.")
+    with axes(ax) as ax:
+        labels = [f"strategy {number + 1}" for number in range(probabilities.shape[1])]
+        ax.stackplot(np.arange(1, len(rows) + 1), probabilities.T, labels=labels, colors=COLOURS, alpha=0.8, lw=0)
+        for place in np.flatnonzero(rows["session"].to_numpy()[1:] != rows["session"].to_numpy()[:-1])[:40]:
+            ax.axvline(place + 1.5, color="black", linewidth=0.7, linestyle=":")
+        ax.set(
+            xlabel=f"Choices of subject {short(shown)}", ylabel="Probability", xlim=(0.5, len(rows) + 0.5), ylim=(0, 1)
+        )
+        legend_above(ax)
+    return ax

@@ -12,7 +12,7 @@ from puzzlebox.report.behavior_figures import (
     times_over_learning,
     two_step_stays,
 )
-from puzzlebox.report.effect_figures import by_group, course, effects, mechanisms
+from puzzlebox.report.effect_figures import by_group, course, effects, mechanisms, strategies
 from puzzlebox.report.model_figures import check, comparison, confusion, parameter, recovery, rescaled_stays
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "rescaled_stays",
     "response_times",
     "reversal_curve",
+    "strategies",
     "survivor_curves",
     "times_over_learning",
     "two_step_stays",

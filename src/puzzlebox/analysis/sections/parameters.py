@@ -57,6 +57,9 @@ def parameter_section(findings: Findings) -> Iterator[Block]:
         if fit.fitting.effect and not findings.ranking.holder:
             yield _effects(fit.group)
             yield Pictures([Picture.drawn(partial(figures.effects, fit), "Each effect, with its 95% interval.")])
+    if fit.strategies is not None:
+        caption = "Which strategy chose, for the first subject. With `disengagement`, the second is guessing."
+        yield Pictures([Picture.drawn(partial(figures.strategies, fit), caption)])
     yield Points(
         [note for note in fit.notes if note.kind != "assumed" and note.topic != "status"]
         + notes_on(findings.notes, "effects")

@@ -16,6 +16,7 @@ import numpy as np
 from puzzlebox.arrays import Flags, Floats, Integers
 from puzzlebox.effects.shifting import shifts_of
 from puzzlebox.inference.optimize.ascent import Ascent
+from puzzlebox.inference.optimize.labels import closest_to_typical
 from puzzlebox.inference.optimize.objective import Objective, Posterior
 from puzzlebox.inference.optimize.optimiser import Optimum
 
@@ -59,6 +60,9 @@ def find_optima(objective: Objective, witness: Witness | None = None) -> Optimum
     # A narrow optimum in a far corner looks poor to any screen, and is found only by starting near it. The usual
     # one is a very slow learner that chooses very sharply.
     blind = np.concatenate([_slow_and_sharp(objective)[None], throughout(objective, 2 * effort.max())])
+    if objective.likelihood.model.relabellings():  # the typical values are then those of a pooled fit
+        pooled = objective.to_point(np.array([[entry.value for entry in objective.entries]]))
+        blind = np.concatenate([pooled.clip(objective.low, objective.high), blind])
     search = _Search(objective, witness)
     search.ascend(_best_apart(objective, screened, units, picked), _Starts.among(blind, units, few))
     rough = units[(search.runner_up > search.heights - _RIVAL_HEIGHT) & (smooth | (effort > 3))]
@@ -97,10 +101,18 @@ class _Search:
         self.merged, self.earlier = np.zeros(len(points), bool), np.full(len(points), -np.inf)
         found = self.objective.maximise(points, self.owners, ROUGH, judge=self._hopeless)
         self._lead(found.point, found.log_density)
+        self.points = self._labelled(self.points)
         if self.witness:
-            self.witness(found.point, self.owners, found.log_density)
+            self.witness(self._labelled(found.point), self.owners, found.log_density)
         other = ~self.merged & (found.log_density < self.heights[self.owners] - _SAME_HEIGHT)
         np.maximum.at(self.runner_up, self.owners[other], found.log_density[other])
+
+    def _labelled(self, points: Floats) -> Floats:
+        objective = self.objective
+        if len(objective.likelihood.model.relabellings()) < 2:
+            return points
+        values = closest_to_typical(objective.likelihood, objective.to_values(points))
+        return objective.to_point(values).clip(objective.low, objective.high)
 
     def _lead(self, points: Floats, heights: Floats) -> None:
         ahead = np.flatnonzero(heights > self.heights[self.owners])

@@ -1,0 +1,1 @@
+"""Models made of models, of which a hidden chain says which one chooses."""
