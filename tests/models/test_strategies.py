@@ -117,7 +117,7 @@ def test_strategies_are_recovered_under_labels_that_all_subjects_share(drifting,
 
 def test_held_out_likelihood_gives_the_number_of_strategies(drifting):
     ranking = pb.compare([pb.switching(GLM, strategies=count) for count in (1, 2, 3)], drifting)
-    assert ranking.best == pb.switching(GLM, strategies=2).name
+    assert ranking.simplest == pb.switching(GLM, strategies=2).name
 
 
 def test_a_simulation_has_the_chains_dwell_times():

@@ -58,6 +58,11 @@ class Findings(Result):
         return self.fit.group
 
     @property
+    def strategies(self) -> pd.DataFrame | None:
+        """How much each is used, if the model has several."""
+        return self.fit.strategies
+
+    @property
     def draws(self) -> Draws | None:
         """The posterior draws, if it was sampled."""
         return self.fit.draws

@@ -47,7 +47,7 @@ def recovery_of(
     chosen: Fit, rivals: list[Likelihood], fit_of: Callable[[str], Fit], task: TaskLike | None, thorough: bool
 ) -> tuple[Recovery, str]:
     """Recovery of a fitted model and its rivals, and a sentence on which part of a large design stood in for it."""
-    part, remark = (chosen.data, "") if thorough else part_of(chosen.data)
+    part, remark = (chosen.data, "") if thorough else part_of(chosen.data, len(chosen.names))
     design_of(part, task)  # an unknown schedule stops us before the fits
     if part is chosen.data:
         fits = [chosen, *(fit_of(each.model.name) for each in rivals)]
@@ -63,13 +63,14 @@ def recovery_of(
     return recover(fits, task=task, repeats=min(repeats, _MOST_REPEATS), method="map", seed=chosen.fitting.seed), remark
 
 
-def part_of(data: Trials | Events) -> tuple[Trials | Events, str]:
+def part_of(data: Trials | Events, parameters: int = 0) -> tuple[Trials | Events, str]:
     """Evenly spaced subjects, and of each the first sessions, up to a budget of rows; and a sentence on that."""
     subjects, sessions = pd.factorize(data.table["subject"])[0], data.session_starts
     count, owner = subjects.max() + 1, subjects[sessions[:-1]]
     wanted = np.linspace(0, count - 1, min(count, _SUBJECTS_TO_RECOVER)).round()
+    budget = _ROWS_TO_RECOVER * min(1, _MANY_PARAMETERS / max(parameters, 1))
     rows_before = sessions[:-1] - sessions[np.searchsorted(owner, owner)]
-    kept = np.isin(owner, wanted) & (rows_before < _ROWS_TO_RECOVER / len(wanted))
+    kept = np.isin(owner, wanted) & (rows_before < budget / len(wanted))
     rows = np.repeat(kept, np.diff(sessions))
     if rows.mean() > 0.75:
         return data, ""

@@ -35,7 +35,7 @@ class Comparison(Result):
 
     command = "compare"
     file_names: ClassVar = {"table": "comparison.csv", "by_subject": "held_out.csv"}
-    stated = ("best", "rivals", "n_held_out")
+    stated = ("best", "rivals", "simplest", "n_held_out")
 
     table: pd.DataFrame
     by_subject: pd.DataFrame  # subjects x models: the held-out log-likelihood
@@ -59,6 +59,12 @@ class Comparison(Result):
         return [model for model in self.table["model"].iloc[1:] if not self.gap(self.best, model)[2]]
 
     @property
+    def simplest(self) -> str:
+        """Of the best and its rivals, the one with the fewest parameters."""
+        sizes = self.table.set_index("model")["n_parameters"]
+        return str(sizes[[self.best, *self.rivals]].idxmin())
+
+    @property
     def verdict(self) -> str:
         if len(self.table) == 1:
             return f"Only {self.best} was scored."
@@ -66,6 +72,7 @@ class Comparison(Result):
         gap, error, _ = self.gap(self.best, runner_up)
         lead = f"{self.best} predicts held-out data best, ahead of {runner_up} by {gap:,.1f} in log-likelihood"
         tie = f" The data cannot tell it apart from {', '.join(self.rivals)}." if self.rivals else ""
+        tie += f" The simplest of them is {self.simplest}." * (self.simplest != self.best)
         return f"{lead} (standard error {error:,.1f}).{tie}"
 
 

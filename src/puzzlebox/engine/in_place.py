@@ -10,7 +10,7 @@ from puzzlebox.engine.backend import Tree, compiled, engine_name, kept
 
 Update = Callable[[Tree, Tree], Tree]
 
-_ITEMS_PER_CALL = 64
+_ITEMS_PER_CALL = 16
 
 
 def updater(update: Update, state: Tree, given: Tree) -> Callable[[Integers], None]:

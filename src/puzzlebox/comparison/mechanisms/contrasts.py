@@ -79,13 +79,16 @@ class Contrasts:
         """What the model that all contrasts start from lacks: the rivals that are not shown."""
         lacking = self.rivals
         self.fit(lacking)
-        while lacking:
-            order = [each for each in self.family.questions if each in lacking]
+        order = [each for each in self.family.questions if each in lacking]
+        while order:
             self._fit_all("Trying the pliable mechanisms", ((lacking - {each}, lacking) for each in order))
             gains = {each: self.gain([lacking - {each}], [lacking]) for each in order}
             if max(gains.values()) <= STRONG:
-                break
+                order = [each for each in self.family.questions if each in lacking] * (len(order) < len(lacking))
+                continue
             lacking -= {max(gains, key=gains.__getitem__)}
+            hopeful = [each for each in order if each in lacking and gains[each] > 0]
+            order = hopeful or [each for each in self.family.questions if each in lacking]
         return lacking
 
     def holder_of(self, question: Question) -> ScoredGroup:
@@ -125,6 +128,12 @@ class Contrasts:
             found[learning] = self.gain([base, dimmed], [base | {learning}] * 2)
         sides = [base, *(base - {rival} for rival in questions if rival in base)]
         claims = [each for each in questions[1:] if found[each] > STRONG and each not in base]
+        # A claim that is still beyond doubt with all the rivals at once need not meet each of them.
+        sure = {each: self.dropping(each) for each in claims if found[each] > _BEYOND_DOUBT and len(base) > 1}
+        self._fit_all("Challenging them", ((lacking, base | lacking) for lacking in sure.values()), base)
+        gains = {each: self.gain([base] * 2, [lacking, base | lacking]) for each, lacking in sure.items()}
+        found |= (kept := {e: gain - e.first.handicap for e, gain in gains.items() if gain > _BEYOND_DOUBT})
+        claims = [each for each in claims if each not in kept]
         without = {each: [side | self.dropping(each) for side in sides] for each in claims}
         self._fit_all("Challenging them", ((side, own[0]) for own in without.values() for side in own), base)
         return found | {each: self.gain(sides, without[each]) - each.first.handicap for each in claims}

@@ -41,9 +41,9 @@ class ScoredGroup:
     generator: np.random.Generator
     log_weights: list[Floats] = field(default_factory=list)
 
-    def sample(self) -> None:
+    def sample(self, least: int = 24) -> None:
         """Draw as many weights again, which makes the evidence more exact."""
-        first = int(np.clip(_ROWS_PER_SAMPLE // self.empirical.posterior.likelihood.units.lengths.sum(), 24, 512))
+        first = int(np.clip(_ROWS_PER_SAMPLE // self.empirical.posterior.likelihood.units.lengths.sum(), least, 512))
         for _ in range(len(self.log_weights) or 1):
             self.log_weights.append(self.empirical.log_weights(self.generator, first))
 
@@ -84,7 +84,8 @@ def scored_group(
     for done in range(most + 1):
         passed.append(solution := GaussianPosterior(regressors, approximation, vector))
         moved = _distance(passed[done - _ROUNDS_AT_REST], solution) if done >= ascents + _ROUNDS_AT_REST else np.inf
-        moved = 0.0 if long and done == ascents and solution.log_posterior < to_match - _FAR_BELOW else moved
+        if rough := long and done == ascents and solution.log_posterior < to_match - _FAR_BELOW:
+            moved = 0.0
         if moved < _AT_REST * (1 + 2 * long) or done == most:
             break
         change = np.linalg.solve(solution.expected_hessian, solution.gradient)
@@ -102,7 +103,7 @@ def scored_group(
     posterior = WithinGroup(likelihood, solution.means, solution.prior_precision)
     settled = moved < _ADRIFT * max(1, units / 30)
     group = ScoredGroup(EmpiricalBayes(posterior, solution.points, approximation, solution, settled), generator)
-    group.sample()
+    group.sample(6 if rough else 24)
     return group
 
 

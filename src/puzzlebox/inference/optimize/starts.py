@@ -26,6 +26,7 @@ _SAME_HEIGHT, _RIVAL_HEIGHT = 0.01, 5.0  # below the best
 _SAME_PLACE = 0.1  # a maximum over values makes kinks, and so optima that lie close together
 _STEPS_TO_SHOW_PACE, _STEPS_TO_CATCH_UP, _MOST_ROUGH_STEPS = 9, 100, 90
 _MOST_ROUNDS = 3
+_LONG_UNIT, _MANY_PARAMETERS = 2000, 12
 
 
 class _Starts(NamedTuple):
@@ -78,12 +79,16 @@ def find_optima(objective: Objective, witness: Witness | None = None) -> Optimum
 
 
 def optima_near(objective: Objective, values: Floats) -> Optimum:
-    """The higher of two ascents for each unit: from these values, drawn in from any bound, and from typical ones."""
+    """The higher of two ascents for each unit: from these values, drawn in from any bound, and from typical ones.
+
+    With many parameters and long units the second takes far longer than the first, and is left out.
+    """
     space, units = objective.likelihood.space, np.arange(len(values))
     centre, spread = np.array([[entry.centre, entry.spread] for entry in objective.entries]).T
     inside = space.from_link(np.clip(space.to_link(values), centre - 3 * spread, centre + 3 * spread))
     search = _Search(objective, None)
-    search.ascend(_Starts(objective.to_point(inside), units), _Starts(search.points.copy(), units))
+    typical = units[(objective.likelihood.n_choices < _LONG_UNIT) | (len(centre) <= _MANY_PARAMETERS)]
+    search.ascend(_Starts(objective.to_point(inside), units), _Starts(search.points[typical], typical))
     return objective.maximise(search.points, units, FINE)
 
 
