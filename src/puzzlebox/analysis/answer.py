@@ -6,7 +6,6 @@ from math import exp, isfinite
 from puzzlebox.analysis.findings import Findings
 from puzzlebox.analysis.ranking import Ranking
 from puzzlebox.core.mechanism import LEARNING
-from puzzlebox.data import Trials
 from puzzlebox.results.wording import counted, joined, number, span
 
 LOW_RELIABILITY = 0.5
@@ -90,7 +89,7 @@ def _followed(findings: Findings) -> Iterator[str]:
     if (chosen := ranking.chosen) == (baseline := ranking.baseline):
         return
     above = ranking.above_baseline()
-    if isinstance(findings.data, Trials):
+    if ranking.models[baseline].responses == ("choice",):  # and so the ranking is of choices alone
         scores = comparison.table.set_index("model")["held_out_log_likelihood"] / comparison.n_held_out
         yield (
             f"The model followed gives a held-out choice a probability of {exp(scores[chosen]):.3f} (geometric mean), "

@@ -113,7 +113,8 @@ class Signal(Result):
         )
         for _, other in others.iterrows():
             name = "value" if self.inseparable and other["model"] in READ_OUTS else other["model"]
-            yield f"{capitalised(self._when(other).strip())}, it is {name} ({self._size(other)})."
+            found = f"only {name} is shown" if name in WITHOUT_EXPECTATION else f"it is {name}"
+            yield f"{capitalised(self._when(other).strip())}, {found} ({self._size(other)})."
 
     def _when(self, row: pd.Series) -> str:
         return f" from {row['start']:g} to {row['stop']:g} s" if "start" in row else ""

@@ -69,7 +69,8 @@ class Mechanisms(Result):
             else [*found[: _MOST_NAMED - 1], f"{len(found) - _MOST_NAMED + 1} more mechanisms"]
         )
         if LEARNING in self.present:
-            text = "Choices depend on past rewards" + (f", and the data show {others}." if others else ".")
+            text = f"{'Choices or their times' if 'rt' in self.model.responses else 'Choices'} depend on past rewards"
+            text += f", and the data show {others}." if others else "."
         else:
             text = "Learning from reward is not shown" + (
                 f". The data show {others}." if others else ", nor is any other mechanism."
