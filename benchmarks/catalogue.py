@@ -16,11 +16,12 @@ SIZES = ((10, 100), (50, 400))  # subjects, and trials or seconds
 
 
 def examples():
+    """Each learner, and each part on a learner that it suits, with a task."""
     learners = catalogue("learner")
     yield from ((name, learner.example_task) for name, learner in learners.items())
     for name, part in catalogue("part").items():
         hosts = (each for each in ("q-learning", *learners) if all(issubclass(learners[each], n) for n in needs(part)))
-        yield f"{next(hosts)}+{name}", part.example_task
+        yield f"{next(hosts)}{'+stimulus' * (name == 'confidence')}+{name}", part.example_task
 
 
 def timed(function):

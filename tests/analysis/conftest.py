@@ -10,7 +10,7 @@ AWKWARD_NAME = "<script>alert(1)</script> $x^$ & a very long name for one animal
 def learners():
     """Ten subjects with forgetting, of whom one has an awkward name and the last chooses at random."""
     values = {"learning_rate": 0.4, "forgetting_rate": 0.4, "inverse_temperature": np.append(np.linspace(3, 6, 9), 0)}
-    table = pb.simulate("q-learning+forgetting", "reversal", values, subjects=10, sessions=2, trials=150, seed=4)
+    table = pb.simulate("q-learning+forgetting", "reversal", values, subjects=10, sessions=2, trials=200, seed=4)
     return table.assign(subject=table["subject"].astype(str).replace({"1": AWKWARD_NAME}))
 
 

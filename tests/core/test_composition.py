@@ -31,6 +31,16 @@ class Steady(Timed):
         return {"rt": pb.LogNormal(jnp.asarray(-self.haste), self.scatter)}
 
 
+class AfterADelay(pb.LogNormal):
+    def log_density(self, value):
+        return pb.LogNormal(*self).log_density(value - 0.001)
+
+
+class Delayed(Timed):
+    def further_responses(self, trial):
+        return {"rt": AfterADelay(*super().further_responses(trial)["rt"])}
+
+
 class Mixture(pb.Model):
     learner, rule = Q, pb.model("win-stay-lose-shift")
     weight = pb.rate("the share of choices that the learner makes")
@@ -67,10 +77,11 @@ def test_a_model_of_a_choice_and_a_time_is_fitted_and_checked(timed):
     assert "rt_q90" in set(too_steady.query("fails")["statistic"])
 
 
-def test_only_likelihoods_of_the_same_responses_are_ranked(timed):
+def test_models_are_ranked_on_the_responses_that_they_share(timed):
     assert pb.compare([Steady, Timed], timed).best == "Timed"
-    with pytest.raises(pb.PuzzleboxError, match="different responses"):
-        pb.compare([Q, Timed], timed)
+    mixed, alone = (pb.compare([Q, other], timed).table.set_index("model") for other in (Timed, "random"))
+    assert mixed.at["q-learning", "log_likelihood"] == pytest.approx(alone.at["q-learning", "log_likelihood"])
+    assert mixed.at["Timed", "log_likelihood"] == pytest.approx(mixed.at["q-learning", "log_likelihood"], rel=0.02)
 
 
 def test_a_mixture_is_the_weighted_sum_of_its_members(timed):
@@ -152,7 +163,7 @@ def test_whether_a_model_uses_reward_is_found_by_trying_it(timed, model, uses):
 
 def test_a_users_habit_is_not_reported_as_learning():
     table = pb.simulate(Habit, "reversal", {"stickiness": 1.5}, subjects=8, trials=100)
-    assert "no clear sign of learning" in pb.analyze(table, model=[Habit, Q]).verdict
+    assert "Learning from reward is not shown" in pb.analyze(table, model=[Habit, Q]).verdict
 
 
 def test_equal_specifications_are_one_model():
@@ -227,9 +238,7 @@ def test_a_model_can_learn_from_its_own_response_but_not_foresee_it():
 
 
 def test_an_impossible_time_is_named_and_stops_a_search(timed):
-    table = timed.assign(rt=timed["rt"].mask(timed.index == 205, 0))
-    assert "at subject 2, session 1, trial 6, rt 0.0" in pb.fit(Timed, table, intervals=False).notes[-1]
+    table = timed.assign(rt=timed["rt"].mask(timed.index == 205, 1e-4))
+    assert "at subject 2, session 1, trial 6, rt 0.0001" in pb.fit(Delayed, table, intervals=False).notes[-1]
     with pytest.raises(pb.PuzzleboxError, match="not a number"):
-        pb.search(Timed, table, parts=["bias"])
-    with pytest.raises(pb.PuzzleboxError, match="choices alone"):
-        pb.analyze(timed, model=Timed)
+        pb.search(Delayed, table, parts=["bias"])

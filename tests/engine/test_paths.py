@@ -9,18 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from catalogue import examples
 
 import puzzlebox as pb
 from puzzlebox.engine.backend import engine_name
 from puzzlebox.inference.likelihood import Likelihood
-from puzzlebox.models.catalogue import catalogue, needs
 from puzzlebox.simulation.simulator import space_in
 
-LEARNERS = catalogue("learner")
-TASKS = {name: learner.example_task for name, learner in LEARNERS.items()}
-for name, part in catalogue("part").items():
-    host = next(each for each in ("q-learning", *LEARNERS) if all(issubclass(LEARNERS[each], n) for n in needs(part)))
-    TASKS[f"{host}+{name}"] = part.example_task
+TASKS = dict(examples())
 SHARES = 4
 
 
@@ -49,7 +45,8 @@ def results_of(name):
 @pytest.mark.parametrize("share", range(SHARES))
 def test_the_paths_agree_over_the_whole_catalogue(share):
     names = list(TASKS)[share::SHARES]
-    other, theirs = pickle.loads(python(__file__, *names, PUZZLEBOX_ENGINE="plain").stdout)
+    done = python(__file__, *names, PUZZLEBOX_ENGINE="plain", PYTHONPATH=os.pathsep.join(sys.path))
+    other, theirs = pickle.loads(done.stdout)
     assert (engine_name(), other) == ("fast", "plain")
     for name, (table, numbers) in zip(names, theirs, strict=True):
         own_table, own_numbers = results_of(name)

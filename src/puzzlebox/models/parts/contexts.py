@@ -15,7 +15,7 @@ class InContext(ValueLearner):
     """It learns from payoffs that are measured from their state's origin, and in its unit."""
 
     _of_parts = True
-    order = -1
+    order = -1.0
 
     def check(self) -> None:
         super().check()
@@ -65,6 +65,7 @@ class Context(InContext, part="context"):
     V starts at `initial_value`. This is our formulation, after Palminteri et al. (2015).
     """
 
+    order = -0.9  # around `centring`, with which it does not commute
     example_task = "contexts"
 
     context_rate = rate("how fast a state's mean outcome is learned", 0.2)
@@ -94,6 +95,7 @@ class Range(InContext, part="range"):
     Both ends start at `initial_value`. This is our formulation, after Bavard et al. (2021), whose `range_unit` is 1.
     """
 
+    order = -0.8  # around `centring` and `context`, with which it does not commute
     example_task = "contexts"
 
     range_rate = rate("how fast the ends of a state's range are learned", 0.2)

@@ -103,6 +103,7 @@ class Confirmation(ValueLearner, part="confirmation"):
     The others learn from their forgone payoffs. Without those, it is `asymmetry`. The paper is known second-hand.
     """
 
+    order = 1  # as `counterfactual`, whose place it takes
     example_task = "reversal(full_feedback=True)"
 
     learning_rate_disconfirming = rate("the learning rate for news against the choice")
@@ -152,7 +153,9 @@ class Fictive(ValueLearner, part="fictive"):
 
     @classmethod
     def worth_trying(cls, data: Trials | Events) -> bool:
-        return isinstance(data, Trials) and data.forgone is None and not data.step.any()
+        # Were it to do all the learning in a go/no-go task, cues would keep their first value and pass for a go bias.
+        plain = isinstance(data, Trials) and data.forgone is None and not data.step.any()
+        return plain and "go" not in map(str.casefold, data.options)
 
     def learn(self, trial: Trial) -> None:
         error = trial.reward - (trial.taken * self.values).sum()
