@@ -32,8 +32,8 @@ with pm.Model():
     root, _, spread = pm.LKJCholeskyCov("root", n=4, eta=2, sd_dist=spreads)
     pm.Deterministic("spread", spread)
     linked = pm.Deterministic("linked", centre[:, None] + root @ pm.Normal("deviation", shape=(4, subjects)))
-    start = pt.zeros(subjects)
-    one, other = pytensor.scan(learn, [choice, reward], [start, start], [pt.sigmoid(linked[0])], return_updates=False)
+    start, trials = pt.zeros(subjects), [pt.as_tensor(choice), pt.as_tensor(reward)]
+    one, other = pytensor.scan(learn, trials, [start, start], [pt.sigmoid(linked[0])], return_updates=False)
     drift = pt.exp(linked[1]) * pt.concatenate([start[None], (other - one)[:-1]])
     half_width, delay = (pt.tile(each, len(rt)) for each in ((0.05 + pt.exp(linked[2])) / 2, pt.exp(linked[3])))
     exact = logp_ddm(np.column_stack([rt.ravel(), 2 * choice.ravel() - 1]), drift.ravel(), half_width, 0.5, delay)

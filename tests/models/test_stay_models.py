@@ -48,6 +48,24 @@ def test_income_tracking():
     assert_hazards("income-tracking", {"time_constant": 10, "background_income": 0.05, "income_gain": 2}, hazards)
 
 
+def test_the_change_detector_sums_over_every_time_of_the_last_change():
+    task = "concurrent-vi(duration=900, changes=(450,), travel_time=0.5)"
+    events = pb.simulate("change-detector", task, {"time_constant": 300}, seed=3)
+    given = {"time_constant": 300, "expected_rate": 0.05, "background_income": 0.02, "income_gain": 1}
+    segments = pb.replay("change-detector", events, START | given)
+    waits = np.diff(segments["time"] + segments["duration"], prepend=segments["time"].iloc[0])
+    for option in "ab":
+        weights, shapes, exposures, means = np.ones(1), np.ones(1), np.full(1, 20.0), []
+        for waited, count in zip(waits, segments["reward"] * (segments["option"] == option), strict=True):
+            means.append(weights @ (shapes / exposures))
+            weights = np.append(weights * exp(-waited / 300), 1 - exp(-waited / 300))
+            shapes, exposures = np.append(shapes, 1), np.append(exposures, 20)
+            weights *= (exposures / (exposures + waited)) ** shapes * (shapes / (exposures + waited)) ** count
+            weights, shapes, exposures = weights / weights.sum(), shapes + count, exposures + waited
+        assert max(means) > 3 * min(means)
+        np.testing.assert_allclose(segments[f"income_{option}"], means, rtol=0.003)
+
+
 def test_local_melioration():
     earned, spent, log_odds, hazards = np.zeros(2), np.zeros(2), 0.0, []
     for place, duration, reward, _ in SEGMENTS:
@@ -114,6 +132,7 @@ def test_known_parameters_are_recovered():
     [
         ("constant-rate", {"switch_rate": 0.2, "bias": 0.7}),
         ("income-tracking", {"switch_rate": 0.2, "time_constant": 60, "background_income": 0.03, "income_gain": 3}),
+        ("change-detector", {"switch_rate": 0.2, "time_constant": 200, "income_gain": 3}),
         ("local-melioration", {"switch_rate": 0.4, "learning_rate": 0.05, "time_constant": 20}),
         ("stay-leave", {"switch_rate": 0.4, "learning_rate": 0.1, "inverse_temperature": 6, "horizon": 4}),
         ("time-to-leave", {"switch_rate": 0.3, "regularity": 3, "learning_rate": 0.2}),

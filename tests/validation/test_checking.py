@@ -81,7 +81,9 @@ def rows_of(*all_units):
 def test_the_search_never_touches_the_rows_of_the_final_score(subjects, sessions):
     data = pb.read(pb.simulate("q-learning", "baited", subjects=subjects, sessions=sessions, trials=80))
     searching, final, _ = model_search._divided(model_search._Family.of("q-learning", [], data, Fitting()))
-    inner, scored = searching.folds, rows_of(final.folds.through) - rows_of(final.folds.training)
+    inner, through, before = searching.folds, final.folds.through, final.folds.before
+    pieces = np.arange(len(through))[:, None]
+    scored = set().union(*(rows_of(through.take(piece)) - rows_of(before.take(piece)) for piece in pieces))
     assert len(scored) >= len(data) / 20
     assert not scored & rows_of(inner.training, inner.through)
     assert (inner.through.lengths - inner.before.lengths == inner.n_choices).all()

@@ -1,4 +1,4 @@
-"""Rival accounts of when to leave: by incomes, by local returns, by values, or by timing the stay."""
+"""Rival accounts of when to leave: by local returns, by values, or by timing the stay."""
 
 from math import inf
 
@@ -14,51 +14,6 @@ from puzzlebox.models.free_operant.leaving_rates import Adapting, Switching, sec
 _TICK = 0.01
 # Time credited to each option at the overall return, so that an option long unvisited is taken to be average.
 _PRIOR_SECONDS = 1.0
-
-
-class IncomeTracking(Switching, learner="income-tracking"):
-    """It matches its recent incomes directly, and switches faster when they are higher.
-
-        income_i jumps by reward / time_constant, and decays with that time constant
-        share_1 / share_2 = exp(bias) * (income_1 + background_income) / (income_2 + background_income)
-        leaving rate_i = (2 * switch_rate + income_gain * total income) * (1 - share_i)
-
-    Rates are set at each arrival and reward. At a given income their sum is conserved, where `transition-rate`
-    conserves their product. Our formulation of the account of Gallistel, Mark, King and Latham (2001), with a filter
-    in place of their detector of changes.
-    """
-
-    switch_rate = Switching.switch_rate.but(meaning="the mean of the leaving rates with no income, per second")
-    time_constant = seconds("how many seconds income is remembered for", 120.0)
-    background_income = Parameter(
-        "the income per second that any option is credited with", 1e-6, inf, 0.02, limit=10.0, unit="reward"
-    )
-    income_gain = sensitivity("switches per second that each unit of income adds", 1.0)
-
-    def start(self) -> None:
-        super().start()
-        self.incomes = jnp.zeros(self.n_options)
-
-    def present_incomes(self, stay: Stay) -> Array:
-        """Reward per second from each option, as the segment begins."""
-        return self.incomes * jnp.exp(-stay.travel / self.time_constant)
-
-    def shares(self, stay: Stay) -> Array:
-        pulls = super().shares(stay) * (self.present_incomes(stay) + self.background_income)
-        return pulls / pulls.sum()
-
-    def leaving_rates(self, stay: Stay) -> Array:
-        pace = 2 * self.switch_rate + self.income_gain * self.present_incomes(stay).sum()
-        return pace * (self.shares(stay) * (1 - jnp.eye(self.n_options))).sum(axis=1)
-
-    def destinations(self, stay: Stay) -> Array:
-        return safe_log(self.shares(stay))
-
-    def learn(self, stay: Stay) -> None:
-        incomes = self.present_incomes(stay)
-        self.note(income=incomes)
-        remembered = incomes * jnp.exp(-stay.duration / self.time_constant)
-        self.incomes = remembered + stay.location * stay.reward / self.time_constant
 
 
 class Melioration(Adapting, learner="local-melioration"):
