@@ -1,4 +1,5 @@
-// q-learning+diffusion with puzzlebox's default group model, priors and outliers, for rewards of 0 and 1, non-centred.
+// q-learning+diffusion with puzzlebox's default group model, priors and outliers, for rewards of 0 and 1.
+// It is centred: the times pin each subject down so well that the non-centred form takes the deepest trees.
 data {
   int<lower=1> subjects;
   int<lower=1> trials;
@@ -13,21 +14,18 @@ parameters {
   vector[4] centre;
   vector<lower=0>[4] spread;
   cholesky_factor_corr[4] root;
-  matrix[4, subjects] deviation;
-}
-transformed parameters {
-  matrix[4, subjects] linked = rep_matrix(centre, subjects) + diag_pre_multiply(spread, root) * deviation;
+  array[subjects] vector[4] linked;
 }
 model {
   centre ~ normal(prior_centre, prior_spread);
   spread ~ normal(0, prior_spread * 2 / 3);
   root ~ lkj_corr_cholesky(2);
-  to_vector(deviation) ~ std_normal();
+  linked ~ multi_normal_cholesky(centre, diag_pre_multiply(spread, root));
   for (s in 1 : subjects) {
-    real learning_rate = inv_logit(linked[1, s]);
-    real drift_scale = exp(linked[2, s]);
-    real boundary = 0.05 + exp(linked[3, s]);
-    real delay = exp(linked[4, s]);
+    real learning_rate = inv_logit(linked[s, 1]);
+    real drift_scale = exp(linked[s, 2]);
+    real boundary = 0.05 + exp(linked[s, 3]);
+    real delay = exp(linked[s, 4]);
     array[2] real value = {0, 0};
     for (t in 1 : trials) {
       int taken = choice[s, t] + 1;

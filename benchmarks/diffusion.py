@@ -14,7 +14,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from common import coded, fastest, row
 from sampling import stan_posterior
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import puzzlebox as pb
 from puzzlebox.inference.likelihood import Likelihood
@@ -49,9 +49,9 @@ def kernels():
 def sampling():
     table = timed_study(20, 200)
     pb.fit(MODEL, table, method="bayes", max_draws=10)
-    start = time.process_time()
+    began = time.process_time()
     fit = pb.fit(MODEL, table, method="bayes")
-    seconds, space = time.process_time() - start, fit.likelihood.space
+    seconds, space = time.process_time() - began, fit.likelihood.space
     ours = min(fit.parameters["ess_bulk"].min(), fit.group["ess_bulk"].min()) / seconds
     spreads = fit.group.query("term == 'sd'")["estimate"].to_numpy()
     row("20 x 200, worst bulk ESS", "per CPU second", "CPU seconds", "our lead", "spreads apart")
@@ -65,15 +65,20 @@ def sampling():
         apart = np.abs(spreads - np.median(own, axis=1)) / own.std(axis=1)
         row(peer, f"{theirs:.2f}", f"{seconds:.0f}", f"{ours / theirs:.0f}x", f"{apart.max():.2f} sd")
 
-    if "CMDSTAN" in os.environ:
-        report("Stan", *stan_posterior(table, 1, 400, "num_warmup=300", "init=0.5", **priors))
-    if "HSSM_PYTHON" in os.environ:
-        with tempfile.TemporaryDirectory() as folder:
+    # The peers start at our estimates. From their own starts, with delays above the times, warm-up takes far longer.
+    own = fit.parameters[list(space.names)].to_numpy()
+    linked = np.column_stack([logit(own[:, 0]), np.log(own[:, 1:] - [0, 0.05, 0])])
+    first = {"centre": linked.mean(axis=0), "spread": spreads, "linked": linked, "root": np.eye(4)}
+    with tempfile.TemporaryDirectory() as folder:
+        (start := Path(folder, "start.json")).write_text(json.dumps(first, default=np.ndarray.tolist))
+        if "CMDSTAN" in os.environ:
+            report("Stan", *stan_posterior(table, 1, 400, "num_warmup=300", f"init={start}", **priors))
+        if "HSSM_PYTHON" in os.environ:
             coded(table).to_csv(Path(folder, "trials.csv"))
             script = Path(__file__).with_name("diffusion_in_hssm.py")
             subprocess.run([os.environ["HSSM_PYTHON"], script, folder, json.dumps(priors)], check=True)
             draws = dict(np.load(Path(folder, "draws.npz")))
-        report("HSSM", draws, float(draws.pop("seconds")))
+            report("HSSM", draws, float(draws.pop("seconds")))
 
 
 def main():

@@ -17,6 +17,8 @@ from hssm.likelihoods.analytical import logp_ddm
 from pymc.sampling.jax import sample_numpyro_nuts
 
 folder, priors = Path(sys.argv[1]), json.loads(sys.argv[2])
+first = {name: np.array(value) for name, value in json.loads((folder / "start.json").read_text()).items()}
+first["root"] = np.diag(first.pop("spread"))[np.tril_indices(4)]
 table = pd.read_csv(folder / "trials.csv")
 subjects, longest = table["subject"].nunique(), priors["longest_time"]
 choice, reward, rt = (table[name].to_numpy(float).reshape(subjects, -1).T for name in ("choice", "reward", "rt"))
@@ -31,7 +33,7 @@ with pm.Model():
     spreads = pm.HalfNormal.dist(np.array(priors["prior_spread"]) * 2 / 3)
     root, _, spread = pm.LKJCholeskyCov("root", n=4, eta=2, sd_dist=spreads)
     pm.Deterministic("spread", spread)
-    linked = pm.Deterministic("linked", centre[:, None] + root @ pm.Normal("deviation", shape=(4, subjects)))
+    linked = pm.MvNormal("linked", centre, chol=root, shape=(subjects, 4)).T
     start, trials = pt.zeros(subjects), [pt.as_tensor(choice), pt.as_tensor(reward)]
     one, other = pytensor.scan(learn, trials, [start, start], [pt.sigmoid(linked[0])], return_updates=False)
     drift = pt.exp(linked[1]) * pt.concatenate([start[None], (other - one)[:-1]])
@@ -41,9 +43,9 @@ with pm.Model():
     pm.Potential("trials", pt.log(0.98 * pt.exp(exact) + 0.02 * stray).sum())
 
     def sampled(tune, draws):
-        began, first = time.process_time(), {"centre": np.array(priors["prior_centre"])}
+        began = time.process_time()
         found = sample_numpyro_nuts(
-            draws, tune=tune, chains=1, random_seed=1, initvals=first, jitter=False, progressbar=False
+            draws, tune=tune, chains=1, random_seed=1, initvals=first, jitter=False, progressbar=True
         )
         return found.posterior, time.process_time() - began
 
