@@ -12,7 +12,7 @@ import pytest
 from catalogue import examples
 
 import puzzlebox as pb
-from puzzlebox.engine.backend import engine_name
+from puzzlebox.engine.backend import compiled, engine_name
 from puzzlebox.inference.likelihood import Likelihood
 from puzzlebox.simulation.simulator import space_in
 
@@ -100,6 +100,11 @@ def test_code_from_the_cache_feeds_code_that_is_compiled_anew(tmp_path):
     first = python("-c", script, PUZZLEBOX_CACHE=str(tmp_path)).stdout
     max(tmp_path.iterdir(), key=lambda file: file.stat().st_size).unlink()
     assert python("-c", script, PUZZLEBOX_CACHE=str(tmp_path)).stdout == first
+
+
+def test_code_is_not_shared_between_shapes_of_an_argument_that_it_does_not_use():
+    for size in (2, 3):
+        assert compiled(lambda used, unused: used + 1.25)(np.zeros(1), np.zeros(size))[0] == 1.25
 
 
 if __name__ == "__main__":
