@@ -32,6 +32,10 @@ def test_what_is_there_is_found_and_its_confounds_are_not(name):
     assert not claims & set(absent)
 
 
+def test_those_who_only_guess_are_not_said_to_have_spells_of_it():
+    assert pb.mechanisms(study("coins", 2)[0]).present == []
+
+
 def test_the_evidence_of_a_group_is_the_integral_over_its_subjects_and_itself():
     generator = np.random.default_rng(0)
     seconds = generator.binomial(60, expit(generator.normal(0.3, 0.6, 12)))

@@ -1,6 +1,6 @@
 """Each mechanism's evidence: the group's log evidence with it, minus that without it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -146,10 +146,11 @@ class Contrasts:
             shown = kept
         return shown
 
-    def meaningful(self, questions: Iterable[Question], shown: Iterable[Question]) -> list[Question]:
-        """Those that are `within` nothing, or something shown."""
-        moot = {each.first.name for each in self.family.questions} - {each.first.name for each in shown}
-        return [each for each in questions if each.first.within not in moot]
+    def meaningful(self, questions: Iterable[Question], shown: Collection[Question]) -> list[Question]:
+        """Those that are `within` nothing, or something shown. A rival only qualifies others, so it needs one."""
+        names, alone = {each.first.name for each in shown}, all(each.first.rival for each in shown)
+        moot = {each.first.name for each in self.family.questions} - names
+        return [each for each in questions if each.first.within not in moot and not (alone and each.first.rival)]
 
     @cached_property
     def alternatives(self) -> list[list[tuple[Question, ...]]]:
