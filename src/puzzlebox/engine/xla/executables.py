@@ -24,7 +24,8 @@ def executable(function: Callable[..., Tree], arguments: Sequence[Tree], name: H
     )
     lowered = jax.jit(function, compiler_options=_WIDE_VECTORS).lower(*shapes)
     # The program's own text leaves out arguments that it does not use, and the code still checks their shapes.
-    text = f"{lowered.in_tree} {lowered.in_avals} {lowered.out_tree} {lowered.as_text()}"
+    types = [(getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in jax.tree.leaves(arguments)]
+    text = f"{lowered.in_tree} {types} {lowered.out_tree} {lowered.as_text()}"
     if "callback" in text:
         return lowered.compile()
     # A routine outside XLA, such as LAPACK's, is set up by lowering, so a later run must not skip that.
